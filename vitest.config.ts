@@ -1,0 +1,35 @@
+import { defineConfig } from 'vitest/config';
+
+const MINUTE = 60_000;
+
+export default defineConfig({
+  test: {
+    // chdb allows one data folder a process, so each test file gets a process.
+    pool: 'forks',
+    env: { TZ: 'UTC' },
+    testTimeout: 3 * MINUTE,
+    hookTimeout: 3 * MINUTE,
+    projects: [
+      {
+        extends: true,
+        test: {
+          name: 'embedded',
+          include: ['test/**/*.test.ts'],
+          exclude: ['test/containers/**'],
+          globalSetup: 'test/support/broker.ts',
+        },
+      },
+      { extends: true, test: { name: 'containers', include: ['test/containers/*.test.ts'] } },
+      {
+        extends: true,
+        test: {
+          name: 'bench',
+          include: ['bench/*.bench.ts'],
+          globalSetup: 'test/support/broker.ts',
+          fileParallelism: false,
+          testTimeout: 30 * MINUTE,
+        },
+      },
+    ],
+  },
+});
