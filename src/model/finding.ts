@@ -1,0 +1,100 @@
+import type { Path } from './path.js';
+
+export const RULE_IDS = [
+  'broken-flow',
+  'view-throws',
+  'row-gap',
+  'possible-rename',
+  'value-loss',
+  'type-mismatch',
+  'presence-drop',
+  'positional-tuple',
+  'unstored-output',
+  'new-field',
+  'vanished-field',
+  'malformed-message',
+  'unrouted-messages',
+  'no-messages',
+  'missing-as-default',
+  'unfed-column',
+  'unverified-column',
+  'needs-backfill',
+] as const;
+export type RuleId = (typeof RULE_IDS)[number];
+
+/** Worst first. */
+export const SEVERITIES = ['error', 'warning', 'info'] as const;
+export type Severity = (typeof SEVERITIES)[number];
+export type FailOn = Severity | 'never';
+
+export interface Finding {
+  /** `target:rule:path`. It stays the same from run to run, and is unique in a report. */
+  readonly id: string;
+  readonly rule: RuleId;
+  readonly severity: Severity;
+  readonly path: Path | null;
+  /** The new path of a `possible-rename`. */
+  readonly to?: Path;
+  readonly column: string | null;
+  /** Inspected messages, not occurrences. 0 for a finding that is not about messages. */
+  readonly count: number;
+  readonly countExact: boolean;
+  /** ISO 8601 in UTC, by load time. */
+  readonly firstSeen: string | null;
+  readonly lastSeen: string | null;
+  /** A message value, only with `--show-values`. */
+  readonly example: string | null;
+  /** Where one such message is, as in `partition 3, offset 750000` or `line 2`. */
+  readonly location: string | null;
+  /** The count for each value of the `--by` column. */
+  readonly by?: Readonly<Record<string, number>>;
+  /** The count in each period of the flow's `timeline`. */
+  readonly series?: readonly number[];
+  /** What is wrong, with no count or time, as in `user_id is stored as 0`. */
+  readonly message: string;
+  /** Why, or what else to know. */
+  readonly detail: string | null;
+  /** A command to type (it starts with `drift `), or else a sentence that says what to do. */
+  readonly fix: string | null;
+  /** The command that accepts the finding as it is, where that makes sense. */
+  readonly accept: string | null;
+}
+
+/** Periods of equal length over the inspected messages. */
+export interface Timeline {
+  readonly start: string;
+  readonly periodSeconds: number;
+  readonly inspected: readonly number[];
+}
+
+/** A flow's chain, with `null` for a link that it lacks. */
+export interface FlowNames {
+  readonly topic: string | null;
+  readonly source: string | null;
+  readonly view: string | null;
+  readonly target: string | null;
+}
+
+export interface FlowReport extends FlowNames {
+  /** `drift` where a finding is a warning or an error. */
+  readonly status: 'ok' | 'drift' | 'unchecked';
+  readonly reason: string | null;
+  readonly messages: number;
+  readonly inspected: number;
+  /** Which messages, as in `last 24h by _row_created` or `sample orders.ndjson`. */
+  readonly window: string | null;
+  readonly timeline: Timeline | null;
+  /** What was not checked, and why. */
+  readonly notes: readonly string[];
+  readonly hasBaseline: boolean;
+  /** Worst first. */
+  readonly findings: readonly Finding[];
+}
+
+export interface Report {
+  readonly version: 1;
+  readonly flows: readonly FlowReport[];
+}
+
+export const failsRun = (finding: Finding, failOn: FailOn): boolean =>
+  failOn !== 'never' && SEVERITIES.indexOf(finding.severity) <= SEVERITIES.indexOf(failOn);

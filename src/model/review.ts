@@ -1,0 +1,35 @@
+import type { RuleId } from './finding.js';
+import type { Path } from './path.js';
+
+/** What `drift.yaml` says about one flow. */
+export interface FlowSettings {
+  readonly nullable: 'auto' | 'never';
+  readonly skip: boolean;
+  readonly discriminator: Path | null;
+  readonly maps: readonly Path[];
+  /** A path covers what is under it. An entry with neither path nor column covers the whole rule. */
+  readonly ignore: readonly { readonly rule: RuleId; readonly path?: Path; readonly column?: string }[];
+}
+
+export interface AcceptedFinding {
+  /** The finding's id without its target. */
+  readonly key: string;
+  /** Its share of the inspected messages when it was accepted, from 0 to 1. */
+  readonly share: number;
+  readonly reason?: string;
+}
+
+/** What `drift accept` has recorded about one flow. */
+export interface Baseline {
+  /** Unread paths, each listed by itself: a child that is not listed is new. */
+  readonly unread: readonly { readonly path: Path; readonly reason?: string }[];
+  readonly findings: readonly AcceptedFinding[];
+  /** Read paths that every message had. `kind` is a digest of the discriminator's value, or `null` for all kinds. */
+  readonly always: readonly { readonly path: Path; readonly kind: string | null }[];
+}
+
+/** Everything that people have decided about a flow. */
+export interface Review {
+  readonly settings: FlowSettings;
+  readonly baseline: Baseline | null;
+}

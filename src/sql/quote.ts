@@ -1,0 +1,32 @@
+import type { TableName } from '../model/flow.js';
+
+/** Words that ClickHouse's grammar can take for something other than a name. */
+const KEYWORDS = new Set(
+  `add after alias all alter and anti any apply array as asc asof between both by case cast check codec collate column
+  columns comment constraint create cross cube current_date current_timestamp database default delete desc distinct div
+  drop else end ephemeral except exists false fetch filter final first foreign format from full global group grouping
+  having if ilike in index inf infinity inner intersect interval into is join key leading left like limit local
+  materialized mod nan natural not null offset on only or order outer over parallel partition paste prewhere primary
+  projection qualify recursive regexp remove replace right rollup sample select semi set settings some statistics table
+  then to top totals trailing true ttl union using values when where window with`.split(/\s+/),
+);
+
+// Migration runners cut a file at every `;` and take `?` and `@word` for placeholders, inside quotes too.
+const NEEDS_HEX = /[;?@\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
+
+function quoteWith(quote: string, text: string): string {
+  const escaped = text
+    .replaceAll('\\', '\\\\')
+    .replaceAll(quote, `\\${quote}`)
+    .replace(NEEDS_HEX, (char) => Buffer.from(char).toString('hex').toUpperCase().replace(/../g, '\\x$&'));
+  return quote + escaped + quote;
+}
+
+export const quoteString = (text: string): string => quoteWith("'", text);
+
+/** Leaves a plain name bare, so that migrations stay readable. */
+export function quoteName(name: string): string {
+  return /^[a-z_]\w*$/i.test(name) && !KEYWORDS.has(name.toLowerCase()) ? name : quoteWith('`', name);
+}
+
+export const quoteTable = (table: TableName): string => `${quoteName(table.database)}.${quoteName(table.name)}`;
