@@ -1,0 +1,43 @@
+import type { Table, TableName } from '../model/flow.js';
+import { Cursor } from '../sql/cursor.js';
+
+export interface EngineOptions {
+  /** Positional arguments: a string's or a name's value, or else the text as written. */
+  readonly args: readonly string[];
+  /** `name = value` pairs, from the arguments and from SETTINGS. */
+  readonly settings: ReadonlyMap<string, string>;
+}
+
+/** Reads `Engine(arguments) … SETTINGS name = value`. Values can be secrets. */
+export function engineOptions(table: Pick<Table, 'engineFull'>): EngineOptions {
+  const cursor = new Cursor(table.engineFull);
+  const args: string[] = [];
+  const settings = new Map<string, string>();
+  const readValue = (): string => {
+    const first = cursor.peek();
+    const span = cursor.skipTo(',', ')', '=');
+    return first?.end === span.end ? first.value : cursor.text(span);
+  };
+  const readOption = (): void => {
+    const name = readValue();
+    if (cursor.take('=')) settings.set(name, readValue());
+    else args.push(name);
+  };
+  if (!cursor.done) cursor.next();
+  if (cursor.take('(') && !cursor.take(')')) cursor.list(readOption);
+  cursor.skipTo('SETTINGS');
+  if (cursor.take('SETTINGS')) cursor.list(readOption);
+  return { args, settings };
+}
+
+export interface Distribution {
+  readonly cluster: string;
+  readonly local: TableName;
+  readonly shardingKey: string | null;
+}
+
+export function distributionOf(table: Table): Distribution | null {
+  if (table.engine !== 'Distributed') return null;
+  const [cluster = '', database = '', name = '', shardingKey = null] = engineOptions(table).args;
+  return { cluster, local: { database: database || table.database, name }, shardingKey };
+}

@@ -1,0 +1,56 @@
+import { distance } from 'fastest-levenshtein';
+import { DriftError } from '../model/error.js';
+import type { FlowNames } from '../model/finding.js';
+import { type BrokenChain, type Catalog, type Flow, fullName, type TableName } from '../model/flow.js';
+import { listSome } from '../model/text.js';
+
+export type Chain = Flow | BrokenChain;
+
+export const isFlow = (chain: Chain): chain is Flow => !('problem' in chain);
+
+export function namesOf(chain: Chain): FlowNames {
+  const name = (table: TableName | null): string | null => table && fullName(table);
+  const topics = [...new Set(chain.consumers.flatMap((consumer) => consumer.topics))];
+  return {
+    topic: topics.join(',') || null,
+    source: name(chain.source),
+    view: name(chain.view),
+    target: name(chain.target),
+  };
+}
+
+/** Everything that `--topic` may call this chain. */
+function handlesOf(chain: Chain): string[] {
+  const topics = chain.consumers.flatMap((consumer) => [...consumer.topics, ...consumer.unexpandedTopics]);
+  // An inner table's name is a UUID, and a chain with no target has only its Kafka table to go by.
+  const owner = isFlow(chain) && chain.view.ownsTarget ? [chain.view] : [];
+  const tables = chain.target ? [...owner, chain.target] : chain.consumers.map((consumer) => consumer.table);
+  return [...topics, ...tables.flatMap((table) => [table.name, fullName(table)])];
+}
+
+/** The shortest value of `--topic` that picks this flow's target and no other. */
+export function handleOf(flow: Flow, catalog: Catalog): string {
+  const others = catalog.flows.filter((other) => fullName(other.target) !== fullName(flow.target));
+  const taken = new Set(others.flatMap(handlesOf));
+  return handlesOf(flow).find((handle) => !taken.has(handle) && !handle.startsWith('-')) ?? fullName(flow.target);
+}
+
+function unknownTopic(topic: string, chains: readonly Chain[]): DriftError {
+  const known = [...new Set(chains.flatMap(handlesOf))];
+  if (known.length === 0)
+    return new DriftError(`No flow has the topic or target "${topic}": this user sees no flow at all.`);
+  const farness = (handle: string): number => (handle.includes(topic) ? 0 : distance(handle, topic));
+  const nearest = known.sort((left, right) => farness(left) - farness(right)).slice(0, 3);
+  return new DriftError(
+    `No flow has the topic or target "${topic}". Nearest: ${listSome(nearest)}. "drift flows" lists them all.`,
+  );
+}
+
+/** The chains that these topics name; all of them where none is given. */
+export function selectChains(catalog: Catalog, topics: readonly string[] = []): Chain[] {
+  const chains = [...catalog.flows, ...catalog.broken];
+  if (topics.length === 0) return chains;
+  const unknown = topics.find((topic) => !chains.some((chain) => handlesOf(chain).includes(topic)));
+  if (unknown !== undefined) throw unknownTopic(unknown, chains);
+  return chains.filter((chain) => handlesOf(chain).some((handle) => topics.includes(handle)));
+}

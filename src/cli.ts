@@ -1,0 +1,40 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import yargs from 'yargs';
+import { hideBin } from 'yargs/helpers';
+import { flowsCommand } from './commands/flows.js';
+import { EXIT, printError } from './commands/terminal.js';
+import { DriftError, messageOf } from './model/error.js';
+
+const COMMANDS = [flowsCommand];
+
+const { version } = createRequire(import.meta.url)('#package') as { version: string };
+
+// A reader such as `head` may close the pipe early.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE') throw error;
+});
+
+const cli = yargs(hideBin(process.argv))
+  .scriptName('drift')
+  .usage('$0 <command> [options]')
+  .version(version)
+  .locale('en')
+  .parserConfiguration({ 'dot-notation': false })
+  .completion('completion', 'Print a completion script for bash or zsh')
+  .demandCommand(1, 'Name a command')
+  .recommendCommands()
+  .strict()
+  .wrap(Math.min(120, process.stdout.columns || 120))
+  .epilogue('Exit codes: 0 nothing to report, 1 drift, 2 could not do the job.')
+  .fail((message, error) => {
+    throw error ?? new DriftError(`${message.replace(/[.?]?$/, '.')} See "drift --help".`);
+  });
+
+try {
+  for (const addCommand of COMMANDS) addCommand(cli);
+  await cli.parseAsync();
+} catch (error) {
+  printError(`drift: ${messageOf(error)}`);
+  process.exitCode = EXIT.failed;
+}

@@ -1,0 +1,117 @@
+import { randomUUID } from 'node:crypto';
+import { text } from 'node:stream/consumers';
+import { type ClickHouseClient, ClickHouseError, ClickHouseLogLevel, createClient } from '@clickhouse/client';
+import { messageOf } from '../model/error.js';
+import { quoteString } from '../sql/quote.js';
+import { type Connection, parseRows } from './connection.js';
+import { ConnectionError, QueryError } from './errors.js';
+
+export interface Credentials {
+  readonly user?: string | undefined;
+  readonly password?: string | undefined;
+}
+
+/** The longest delay that Node's timers take, about 24 days. Time limits come from abort signals. */
+const NO_TIMEOUT = 2 ** 31 - 1;
+const GREETING_SECONDS = 15;
+const KILL_SECONDS = 3;
+const DROPPED = /ECONNRESET|EPIPE|socket hang up|aborted/;
+const TURNED_AWAY = /AUTHENTICATION_FAILED|REQUIRED_PASSWORD|UNKNOWN_USER|WRONG_PASSWORD|IP_ADDRESS_NOT_ALLOWED/;
+
+function explain(error: unknown, label: string): Error {
+  if (error instanceof QueryError) return error;
+  const cause = error instanceof AggregateError ? messageOf(error.errors[0]) : messageOf(error);
+  const type = error instanceof ClickHouseError ? error.type : undefined;
+  if (TURNED_AWAY.test(type ?? cause)) {
+    return new ConnectionError(`Authentication failed at ${label}. Check CLICKHOUSE_USER and CLICKHOUSE_PASSWORD.`);
+  }
+  if (type || cause.includes('DB::Exception')) return new QueryError(cause, type);
+  const advice = /certificate/i.test(cause)
+    ? 'For a private authority, point NODE_EXTRA_CA_CERTS at its certificate.'
+    : 'Check --url: it takes the HTTP port, usually 8123, or 8443 with https.';
+  return new ConnectionError(
+    `No answer from ClickHouse at ${label}: ${cause.trim().split('\n')[0]?.slice(0, 200)}. ${advice}`,
+  );
+}
+
+class ServerConnection implements Connection {
+  constructor(
+    private readonly client: ClickHouseClient,
+    readonly label: string,
+    private readonly signal?: AbortSignal,
+  ) {}
+
+  async rows<Row>(sql: string): Promise<Row[]> {
+    const read = () => this.send(`${sql}\nFORMAT JSONEachRow`);
+    const body = await read().catch((error: unknown) => {
+      if (error instanceof ConnectionError && DROPPED.test(error.message)) return read();
+      throw error;
+    });
+    try {
+      return parseRows<Row>(body);
+    } catch {
+      throw explain(new Error('the answer is not JSON'), this.label);
+    }
+  }
+
+  async execute(sql: string): Promise<void> {
+    await this.send(sql);
+  }
+
+  until(signal: AbortSignal): Connection {
+    return new ServerConnection(this.client, this.label, this.signal ? AbortSignal.any([this.signal, signal]) : signal);
+  }
+
+  close(): Promise<void> {
+    return this.client.close();
+  }
+
+  private async send(query: string): Promise<string> {
+    this.signal?.throwIfAborted();
+    const id = `drift-${randomUUID()}`;
+    try {
+      const { stream } = await this.client.exec({ query, query_id: id, abort_signal: this.signal });
+      const body = await text(stream);
+      // An error that comes after the first rows cannot change the status any more, so it ends the body.
+      const lateError = /^(?:\{"exception": ?")?Code: \d+\. DB::[\s\S]*/m.exec(body);
+      if (lateError) throw new QueryError(lateError[0]);
+      return body;
+    } catch (error) {
+      if (!this.signal?.aborted) throw explain(error, this.label);
+      // ClickHouse keeps running a query whose client has gone. If the kill fails too, there is nothing more to try.
+      const kill = `KILL QUERY WHERE query_id = ${quoteString(id)} ASYNC`;
+      await this.client
+        .command({ query: kill, abort_signal: AbortSignal.timeout(KILL_SECONDS * 1000) })
+        .catch(() => {});
+      throw this.signal.reason;
+    }
+  }
+}
+
+/** Connects over HTTP or HTTPS. Credentials in the URL win over the ones given. */
+export async function openServer(url: URL, { user, password }: Credentials): Promise<Connection> {
+  const client = createClient({
+    url: url.origin,
+    // A proxy may serve ClickHouse under a path. Tables are always named with their database.
+    pathname: url.pathname === '/' ? undefined : url.pathname,
+    username: decodeURIComponent(url.username) || url.searchParams.get('user') || user || 'default',
+    password: decodeURIComponent(url.password) || url.searchParams.get('password') || password || '',
+    application: 'drift',
+    request_timeout: NO_TIMEOUT,
+    log: { level: ClickHouseLogLevel.OFF },
+  });
+  const connection = new ServerConnection(client, url.host);
+  const patience = AbortSignal.timeout(GREETING_SECONDS * 1000);
+  try {
+    await Promise.race([
+      connection.rows('SELECT 1'),
+      new Promise((_, reject) => {
+        patience.onabort = () => reject(explain(new Error(`silent for ${GREETING_SECONDS} s`), url.host));
+      }),
+    ]);
+  } catch (error) {
+    await connection.close();
+    throw error;
+  }
+  return connection;
+}

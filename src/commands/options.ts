@@ -1,0 +1,27 @@
+import type { Options } from 'yargs';
+
+const text = (describe: string) => ({ type: 'string', requiresArg: true, describe }) as const satisfies Options;
+
+/** An option that takes one value. */
+export const single = text;
+
+/** An option that may be given several times. */
+export const repeatable = (describe: string) =>
+  ({ ...text(`${describe} (repeatable)`), array: true, nargs: 1 }) as const;
+
+export const flag = (describe: string) => ({ type: 'boolean', describe }) as const satisfies Options;
+
+/** Every command takes these. */
+export const SITE_OPTIONS = {
+  url: single('http(s)://host:port or embedded:DIR [env: CLICKHOUSE_URL, CLICKHOUSE_USER, CLICKHOUSE_PASSWORD]'),
+  topic: repeatable('A Kafka topic, or a target as name or db.name [default: every flow]'),
+  cluster: single('Read every shard of this cluster and write ON CLUSTER [default: detected]'),
+  config: single('The config file [default: drift.yaml]'),
+} as const;
+
+export const WINDOW_OPTIONS = {
+  since: single('The window: 30m, 24h, 7d, a timestamp or all [default: 24h]'),
+  'time-column': single("The source's load time [default: detected]"),
+  'max-messages': single('The most messages to inspect a flow, or all [default: 1000000]'),
+  timeout: single('The longest to spend on a flow, such as 90s or 10m [default: 5m]'),
+} as const;

@@ -1,0 +1,23 @@
+import type { Connection } from '../clickhouse/connection.js';
+
+/** Where a flow's messages can be queried. Every origin goes through the same measurements. */
+export interface Messages {
+  readonly connection: Connection;
+  /** Only `source` says anything about what messages lack, or about stored rows. */
+  readonly origin: 'source' | 'sample' | 'topic' | 'schema';
+  /** For the report, as in `last 24h by _row_created` or `sample orders.ndjson`. */
+  readonly description: string;
+  /** What to put after FROM: a row a message, with every column of the source that the view may name. */
+  readonly table: string;
+  /** A date or time column, if there is one. */
+  readonly timeColumn: string | null;
+  /** A condition on `table` that picks the window; `null` takes every row. */
+  readonly window: string | null;
+  /** Integer columns that let a person find a message. */
+  readonly locator: { readonly partition: string; readonly offset: string } | { readonly line: string } | null;
+  /**
+   * For a Kafka table with typed columns: the column of `table` that holds each row as a JSON object. The Kafka table's
+   * own columns then hold what its format made of that row.
+   */
+  readonly rowColumn?: string;
+}

@@ -1,0 +1,99 @@
+// The embedded engine behind ClickHouse's HTTP interface, so that tests reach it through @clickhouse/client.
+import { once } from 'node:events';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { Session } from 'chdb';
+import { quoteString } from '../../src/sql/quote.js';
+
+/** `reader` has `readonly = 1`. */
+export const PASSWORDS = { default: '', reader: 'only-looking' };
+
+const REQUEST_OPTIONS = /^(query|query_id|database|default_format|wait_end_of_query|client_protocol_version)$/;
+
+function configFor(broker) {
+  // A replica on the engine's own `tcp_port` is read in process, so each shard shows the same rows.
+  const port = broker.split(':')[1];
+  const shard = `<shard><replica><host>127.0.0.1</host><port>${port}</port></replica></shard>`;
+  return `<clickhouse>
+    <tcp_port>${port}</tcp_port>
+    <remote_servers><solo>${shard}</solo><pair>${shard.repeat(2)}</pair></remote_servers>
+    <macros><stage>test</stage></macros>
+    <background_message_broker_schedule_pool_size>12</background_message_broker_schedule_pool_size>
+    <named_collections><kafka>
+      <kafka_broker_list>${broker}</kafka_broker_list>
+      <kafka_flush_interval_ms>150</kafka_flush_interval_ms>
+      <kafka_poll_timeout_ms>75</kafka_poll_timeout_ms>
+      <kafka><session_timeout_ms>3000</session_timeout_ms><heartbeat_interval_ms>400</heartbeat_interval_ms></kafka>
+    </kafka></named_collections>
+  </clickhouse>`;
+}
+
+export async function startEngine({ broker, compatibility = process.env.DRIFT_TEST_COMPATIBILITY }) {
+  const folder = mkdtempSync(join(tmpdir(), 'drift-test-engine-'));
+  writeFileSync(join(folder, 'config.xml'), configFor(broker));
+  const open = () =>
+    new Session(join(folder, 'data'), { connectionArgs: [`--config-file=${join(folder, 'config.xml')}`] });
+  // The engine shuts down with its last session.
+  const keeper = open();
+
+  const engine = {
+    url: '',
+    /** The statements that came from anything but the test itself. */
+    statements: [],
+    /** Awaited before each of those statements. What it throws is sent as the server's error. */
+    intercept: (_sql, _request) => {},
+    /** Rewrites an answer, for clients that want more than the engine's formats give. */
+    encode: (bytes, _params) => bytes,
+    /** The request handler, to serve over TLS too. */
+    handle(request, response) {
+      answer(request).then(
+        (bytes) => response.writeHead(200).end(bytes),
+        (error) => {
+          const message = error.message.replace(/^.*?(?=Code: )/s, '');
+          response.writeHead(500, { 'X-ClickHouse-Exception-Code': /\d+/.exec(message)?.[0] ?? '0' }).end(message);
+        },
+      );
+    },
+    async stop() {
+      server.closeAllConnections();
+      server.close();
+      keeper.close();
+      rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+    },
+  };
+
+  async function answer(request) {
+    const params = new URL(request.url, engine.url).searchParams;
+    const sql = `${params.get('query') ?? ''}\n${await text(request)}`.trim();
+    const login = Buffer.from(request.headers.authorization?.split(' ')[1] ?? '', 'base64').toString();
+    const [user, password = ''] = (login || 'default').split(':');
+    if (PASSWORDS[user] !== password) {
+      throw new Error(`Code: 516. DB::Exception: ${user}: Authentication failed. (AUTHENTICATION_FAILED)`);
+    }
+    if (!request.headers['x-from-test']) {
+      engine.statements.push(sql);
+      await engine.intercept(sql, request);
+    }
+    const session = open();
+    try {
+      if (compatibility) session.query(`SET compatibility = ${quoteString(compatibility)}`);
+      if (user === 'reader') session.query('SET readonly = 1');
+      for (const [name, value] of params)
+        if (!REQUEST_OPTIONS.test(name)) session.query(`SET ${name} = ${quoteString(value)}`);
+      // The embedded engine has no distributed DDL.
+      const local = sql.replace(/ ON CLUSTER (solo|pair)\b/, '');
+      const result = await session.queryAsync(local, { format: params.get('default_format') ?? 'TabSeparated' });
+      return engine.encode(Buffer.from(result.bytes()), params);
+    } finally {
+      session.close();
+    }
+  }
+
+  const server = createServer(engine.handle).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  engine.url = `http://127.0.0.1:${server.address().port}`;
+  return engine;
+}
