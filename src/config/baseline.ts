@@ -1,0 +1,28 @@
+import { createHash } from 'node:crypto';
+import { dirname, join } from 'node:path';
+import type { TableName } from '../model/flow.js';
+import type { Baseline } from '../model/review.js';
+import { readOptional } from './files.js';
+
+const PORTABLE = /^[a-z\d_][a-z\d_-]{0,99}$/;
+const WINDOWS_DEVICE = /^(con|prn|aux|nul|com\d|lpt\d)$/;
+
+/** `db.name.json`. A name that some file system would refuse, or confuse with another, is simplified and gets a digest. */
+function fileNameOf({ database, name }: TableName): string {
+  if (PORTABLE.test(database) && PORTABLE.test(name) && !WINDOWS_DEVICE.test(database))
+    return `${database}.${name}.json`;
+  const digest = createHash('sha256')
+    .update(JSON.stringify([database, name]))
+    .digest('hex');
+  return `${`${database}_${name}`.replace(/\W/g, '_').slice(0, 100)}+${digest.slice(0, 16)}.json`;
+}
+
+/** In `.drift/` beside the config file, or else in the working folder. */
+export function baselineFile(target: TableName, config: string | undefined): string {
+  return join(dirname(config ?? '.'), '.drift', fileNameOf(target));
+}
+
+export async function readBaseline(file: string): Promise<Baseline | null> {
+  const text = await readOptional(file);
+  return text === null ? null : (await import('./baseline-format.js')).parseBaseline(text, file);
+}
