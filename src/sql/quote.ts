@@ -1,4 +1,6 @@
 import type { TableName } from '../model/flow.js';
+import { applyEdits } from './edit.js';
+import { tokenize } from './tokens.js';
 
 /** Words that ClickHouse's grammar can take for something other than a name. */
 const KEYWORDS = new Set(
@@ -14,12 +16,11 @@ const KEYWORDS = new Set(
 // Migration runners cut a file at every `;` and take `?` and `@word` for placeholders, inside quotes too.
 const NEEDS_HEX = /[;?@\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
 
+export const hexEscape = (text: string): string =>
+  text.replace(NEEDS_HEX, (char) => Buffer.from(char).toString('hex').toUpperCase().replace(/../g, '\\x$&'));
+
 function quoteWith(quote: string, text: string): string {
-  const escaped = text
-    .replaceAll('\\', '\\\\')
-    .replaceAll(quote, `\\${quote}`)
-    .replace(NEEDS_HEX, (char) => Buffer.from(char).toString('hex').toUpperCase().replace(/../g, '\\x$&'));
-  return quote + escaped + quote;
+  return quote + hexEscape(text.replaceAll('\\', '\\\\').replaceAll(quote, `\\${quote}`)) + quote;
 }
 
 export const quoteString = (text: string): string => quoteWith("'", text);
@@ -30,3 +31,26 @@ export function quoteName(name: string): string {
 }
 
 export const quoteTable = (table: TableName): string => `${quoteName(table.database)}.${quoteName(table.name)}`;
+
+/** ` ON CLUSTER name`, to follow a table's name, or nothing. A macro such as `{cluster}` has to be a string. */
+export function onCluster(cluster: string | null): string {
+  if (cluster === null) return '';
+  return ` ON CLUSTER ${quoteName(cluster) === cluster ? cluster : quoteString(cluster)}`;
+}
+
+/** Hex-escapes what runners trip over in the literals and quoted names of SQL that was written elsewhere. */
+export function escapeForRunners(sql: string): string {
+  // Byte for byte, not through the value, since a literal need not be UTF-8.
+  const escapeInside = (text: string): string =>
+    text.replace(/\\?[\s\S]/gu, (piece) => {
+      const hex = hexEscape(piece);
+      return hex !== piece && piece.startsWith('\\') ? `\\${hex}` : hex;
+    });
+  const edits = tokenize(sql)
+    .filter(({ kind, text }) => (kind === 'string' || kind === 'name') && hexEscape(text) !== text)
+    .map((token) => ({
+      ...token,
+      text: token.text.startsWith('$') ? quoteString(token.value) : escapeInside(token.text),
+    }));
+  return applyEdits(sql, edits);
+}

@@ -1,0 +1,76 @@
+import { formatCount, listSome, plural } from './text.js';
+
+/** What a reviewer should weigh before a step runs. Tables are named as `db.name`. */
+export type Hazard =
+  | { readonly kind: 'pauses-consumer'; readonly table: string }
+  | { readonly kind: 'skips-other-writers'; readonly source: string }
+  | { readonly kind: 'rewrites-column'; readonly table: string; readonly column: string; readonly rows: number | null }
+  | { readonly kind: 'deletes-data'; readonly table: string; readonly columns: readonly string[] }
+  | { readonly kind: 'affects-dependent'; readonly view: string; readonly column: string }
+  | { readonly kind: 'names-environment'; readonly table: string; readonly literals: readonly string[] };
+
+export interface Step {
+  /** One statement, with no `;` at its end. */
+  readonly sql: string;
+  /** What it does and why, a line each. */
+  readonly notes: readonly string[];
+  readonly hazards: readonly Hazard[];
+}
+
+export interface ReversibleStep {
+  readonly up: Step;
+  /** `null` where there is nothing to undo. */
+  readonly down: Step | null;
+}
+
+export interface Migration {
+  /** For the file's name, which keeps only its letters and digits. */
+  readonly name: string;
+  /** Comment lines for the top of the file. */
+  readonly header: readonly string[];
+  /** Reads that throw unless it is safe to go on. They come first in both directions. */
+  readonly guard: readonly Step[];
+  /** Down undoes them last to first. */
+  readonly steps: readonly ReversibleStep[];
+}
+
+export type Direction = 'up' | 'down';
+
+export const RUNNERS = ['golang-migrate', 'goose', 'dbmate'] as const;
+export type Runner = (typeof RUNNERS)[number];
+
+export const STRATEGIES = ['recreate', 'pause', 'online'] as const;
+export type Strategy = (typeof STRATEGIES)[number];
+
+export const step = (sql: string, note: string, ...hazards: readonly Hazard[]): Step => ({
+  sql,
+  notes: [note],
+  hazards,
+});
+
+/** The steps of one direction in the order to run them, without the guard. */
+export function stepsOf(steps: readonly ReversibleStep[], direction: Direction): Step[] {
+  return direction === 'up' ? steps.map(({ up }) => up) : steps.flatMap(({ down }) => down ?? []).reverse();
+}
+
+export function describeHazard(hazard: Hazard): string {
+  switch (hazard.kind) {
+    case 'pauses-consumer':
+      return `pauses the consumer ${hazard.table}, and messages wait in Kafka until it resumes`;
+    case 'skips-other-writers':
+      return `rows that anything but the consumer inserts into ${hazard.source} miss the target until the view is back`;
+    case 'rewrites-column': {
+      const rows = hazard.rows === null ? 'every row' : plural(hazard.rows, 'row');
+      return `rewrites the column ${hazard.column} in ${rows} of ${hazard.table}`;
+    }
+    case 'deletes-data': {
+      const { columns, table } = hazard;
+      const which = columns.length > 5 ? `${formatCount(columns.length)} columns` : listSome(columns);
+      return `deletes the data in ${which} of ${table}`;
+    }
+    case 'affects-dependent':
+      return `${hazard.view} uses ${hazard.column}, so check that its own types hold the new values`;
+    case 'names-environment':
+      return `writes ${listSome(hazard.literals)} of ${hazard.table} into the file, so it fits this environment only`;
+  }
+}

@@ -1,0 +1,38 @@
+import { engineOptions } from '../catalog/engine.js';
+import { type Consumer, fullName, type TableName } from '../model/flow.js';
+import { type Hazard, type ReversibleStep, step } from '../model/step.js';
+import { onCluster, quoteTable } from '../sql/quote.js';
+
+function commitsEveryBatch({ table }: Consumer): boolean {
+  return /^(1|true)$/i.test(engineOptions(table).settings.get('kafka_commit_every_batch') ?? '');
+}
+
+/** Why stopping this consumer would lose messages, or `null` where it is safe. */
+export function whyUnpausable(consumer: Consumer): string | null {
+  return commitsEveryBatch(consumer) && consumer.otherViews.length > 0
+    ? `${fullName(consumer.table)} has kafka_commit_every_batch and feeds several views, so stopping it loses messages`
+    : null;
+}
+
+/**
+ * Steps whose `up` stops the consumers and whose `down` starts them again: `stepsOf(steps, 'down')` is the order to
+ * resume in. Each can be repeated, and a pause outlasts a restart of the server. Ask `whyUnpausable` first.
+ */
+export function pauseSteps(consumers: readonly Consumer[], cluster: string | null): ReversibleStep[] {
+  const detach = (table: TableName, why: string, ...hazards: Hazard[]): ReversibleStep => {
+    const name = quoteTable(table) + onCluster(cluster);
+    return {
+      up: step(`DETACH TABLE IF EXISTS ${name} PERMANENTLY SYNC`, why, ...hazards),
+      down: step(`ATTACH TABLE IF NOT EXISTS ${name}`, `Bring ${fullName(table)} back.`),
+    };
+  };
+  const byTable = new Map(consumers.map((consumer) => [quoteTable(consumer.table), consumer]));
+  return [...byTable.values()].flatMap((consumer) => {
+    const { table, view } = consumer;
+    const stop = detach(table, 'Stop the consumer.', { kind: 'pauses-consumer', table: fullName(table) });
+    // Such a table commits offsets before their block is written, and detaching it throws that block away.
+    return view && commitsEveryBatch(consumer)
+      ? [detach(view, 'Let the block in flight land first, since its offsets are already committed.'), stop]
+      : [stop];
+  });
+}
