@@ -36,7 +36,7 @@ export interface Distribution {
   readonly shardingKey: string | null;
 }
 
-export function distributionOf(table: Table): Distribution | null {
+export function distributionOf(table: Pick<Table, 'database' | 'engine' | 'engineFull'>): Distribution | null {
   if (table.engine !== 'Distributed') return null;
   const [cluster = '', database = '', name = '', shardingKey = null] = engineOptions(table).args;
   return { cluster, local: { database: database || table.database, name }, shardingKey };

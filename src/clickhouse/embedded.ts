@@ -13,6 +13,8 @@ export interface EmbeddedOptions {
   readonly folder?: string;
   /** Arguments of `clickhouse local`, such as `--compatibility=23.8` or `--config-file=…`. */
   readonly args?: readonly string[];
+  /** The engine's time zone. Default: this machine's. */
+  readonly timeZone?: string;
 }
 
 const { resolve } = createRequire(import.meta.url);
@@ -50,7 +52,11 @@ function connectionOver(send: Send, label: string, close: () => Promise<void>): 
 }
 
 /** Starts an engine with one session, so a `SET` lasts. Statements run one at a time. */
-export async function openEmbedded({ folder, args = [] }: EmbeddedOptions = {}): Promise<Connection> {
+export async function openEmbedded({
+  folder,
+  args = [],
+  timeZone = process.env.TZ,
+}: EmbeddedOptions = {}): Promise<Connection> {
   if (!hasEmbeddedEngine()) {
     throw new DriftError(
       'This needs the embedded ClickHouse engine, which is not installed. Get it with: npm install chdb',
@@ -58,7 +64,8 @@ export async function openEmbedded({ folder, args = [] }: EmbeddedOptions = {}):
   }
   const path = folder ?? (await mkdtemp(join(tmpdir(), 'drift-engine-')));
   const label = folder ? `embedded:${folder}` : 'the embedded engine';
-  const child = fork(resolve('#engine-process'), [path, ...args], { stdio: 'ignore', execArgv: [] });
+  const env = { ...process.env, TZ: timeZone };
+  const child = fork(resolve('#engine-process'), [path, ...args], { stdio: 'ignore', execArgv: [], env });
   const waiting = new Map<number, (reply: EngineReply) => void>();
   const exited = new Promise<void>((done) => child.once('exit', () => done()));
   const stopped = (): never => {
