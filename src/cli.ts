@@ -15,6 +15,14 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') throw error;
 });
 
+/** yargs turns any option that is given twice into a list. Its types do not say that a check gets the declarations. */
+function refuseRepeats(values: Record<string, unknown>, declared: unknown): true {
+  const { string: texts, number: numbers, array: lists } = declared as Record<'string' | 'number' | 'array', string[]>;
+  const repeated = [...texts, ...numbers].find((name) => Array.isArray(values[name]) && !lists.includes(name));
+  if (repeated) throw new DriftError(`--${repeated} takes one value, but is given more than once.`);
+  return true;
+}
+
 const cli = yargs(hideBin(process.argv))
   .scriptName('drift')
   .usage('$0 <command> [options]')
@@ -25,6 +33,7 @@ const cli = yargs(hideBin(process.argv))
   .demandCommand(1, 'Name a command')
   .recommendCommands()
   .strict()
+  .check(refuseRepeats)
   .wrap(Math.min(120, process.stdout.columns || 120))
   .epilogue('Exit codes: 0 nothing to report, 1 drift, 2 could not do the job.')
   .fail((message, error) => {

@@ -1,19 +1,21 @@
 import type { Argv } from 'yargs';
 import { SITE_OPTIONS } from './options.js';
+import { FORMAT_OPTION } from './report-options.js';
 import { interruption, print } from './terminal.js';
 
 export const flowsCommand = (cli: Argv): Argv =>
   cli.command(
     'flows',
     'List the flows found',
-    (command) => command.options(SITE_OPTIONS).example('$0 flows --url http://localhost:8123', ''),
+    (command) =>
+      command
+        .options({ ...SITE_OPTIONS, format: FORMAT_OPTION })
+        .example('$0 flows --url http://localhost:8123', 'Every flow, from its topic to its target')
+        .example('$0 flows --format json', 'The same for a script'),
     async (options) => {
       // Imported here, so that --help and the other commands do not pay for it.
-      const { withSite } = await import('../jobs/site.js');
-      const { namesOf, selectChains } = await import('../catalog/select.js');
-      const flows = await withSite({ ...options, signal: interruption() }, async ({ catalog }) =>
-        selectChains(catalog, options.topic).map(namesOf),
-      );
-      print(JSON.stringify({ version: 1, flows }, null, 2));
+      const { listFlows } = await import('../jobs/flows.js');
+      const { FORMATTERS } = await import('../report/formats.js');
+      print(FORMATTERS[options.format].flows(await listFlows({ ...options, signal: interruption() })));
     },
   );

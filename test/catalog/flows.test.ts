@@ -2,7 +2,8 @@ import { expect, test } from 'vitest';
 import { useLab } from '../support/lab.js';
 
 const lab = useLab();
-const listed = async (...args) => JSON.parse((await lab.succeed(['flows', ...args], { user: 'reader' })).stdout).flows;
+const listed = async (...args) =>
+  JSON.parse((await lab.succeed(['flows', '--format', 'json', ...args], { user: 'reader' })).stdout).flows;
 
 test('a flow is found from its consumer to its target, and a rollup is no flow', async () => {
   await lab.flow({ id: 'Int64' }, { consumer: true });

@@ -1,0 +1,41 @@
+import { type FlowNames, type FlowReport, failsRun, type Report } from '../model/finding.js';
+import { printable } from '../model/text.js';
+import { headline, LINKS, linesOf, type ReportOptions, titleOf, uncheckedReason, worstFirst } from './wording.js';
+
+const LEVELS = { error: 'error', warning: 'warning', info: 'notice' } as const;
+
+/** A workflow command of GitHub Actions. */
+function annotation(level: string, title: string, lines: readonly string[]): string {
+  const message = lines.map((line) => printable(line).replaceAll('%', '%25')).join('%0A');
+  return `::${level} title=${printable(title).replace(/[%:,]/g, encodeURIComponent)}::${message}\n`;
+}
+
+function flowAnnotations(flow: FlowReport, { failOn, now }: ReportOptions): string[] {
+  const title = titleOf(flow);
+  return [
+    ...(flow.status === 'unchecked' ? [annotation('error', `${title} is unchecked`, [uncheckedReason(flow)])] : []),
+    ...flow.findings
+      .filter((finding) => failsRun(finding, failOn))
+      .map((finding) =>
+        annotation(LEVELS[finding.severity], `${finding.rule} in ${title}`, linesOf(finding, flow, now)),
+      ),
+  ];
+}
+
+export function githubReport(report: Report, options: ReportOptions): string {
+  return `${worstFirst(report)
+    .flatMap((flow) => flowAnnotations(flow, options))
+    .join('')}${headline(report)}\n`;
+}
+
+export function githubFlows(flows: readonly FlowNames[]): string {
+  return flows
+    .map((flow) =>
+      annotation(
+        'notice',
+        titleOf(flow),
+        LINKS.map((link) => `${link}: ${flow[link] ?? 'none'}`),
+      ),
+    )
+    .join('');
+}

@@ -1,0 +1,93 @@
+import picocolors from 'picocolors';
+import type { Finding, FlowNames, FlowReport, Report } from '../model/finding.js';
+import { printable } from '../model/text.js';
+import { excerptsOf } from './excerpt.js';
+import {
+  actionsOf,
+  baselineHint,
+  coverageOf,
+  detailsOf,
+  headline,
+  LINKS,
+  NO_FLOWS,
+  type ReportOptions,
+  sharedWindow,
+  statementOf,
+  titleOf,
+  uncheckedReason,
+  verdictOf,
+  worstFirst,
+} from './wording.js';
+
+type Colors = ReturnType<typeof picocolors.createColors>;
+
+/** Where the second column starts. A longer line pushes it to the right. */
+const MARGIN = 68;
+
+const VERDICT_COLORS = { 'losing data': 'red', unchecked: 'magenta', review: 'yellow', ok: 'green' } as const;
+const SEVERITY_COLORS = { error: 'red', warning: 'yellow', info: 'dim' } as const;
+
+/** The spaces between `left`, still without colour, and the second column. */
+const gapAfter = (left: string): string => ' '.repeat(Math.max(2, MARGIN - left.length));
+
+function findingLines(finding: Finding, flow: FlowReport, now: Date, colors: Colors): string[] {
+  const statement = `  ${printable(statementOf(finding, flow, now))}`;
+  const isInfo = finding.severity === 'info';
+  const rule = colors[SEVERITY_COLORS[finding.severity]](isInfo ? `${finding.rule} (info)` : finding.rule);
+  return [
+    (isInfo ? colors.dim(statement) : statement) + gapAfter(statement) + rule,
+    ...detailsOf(finding).map((detail) => `    ${colors.dim(printable(detail))}`),
+    ...actionsOf(finding).map(
+      ({ label, command }) => `    ${label.padEnd(label ? 7 : 0)}${colors.cyan(printable(command))}`,
+    ),
+  ];
+}
+
+function flowLines(flow: FlowReport, showsWindow: boolean, options: ReportOptions, colors: Colors): string[] {
+  const verdict = verdictOf(flow);
+  const [label, title] = [verdict.toUpperCase(), printable(titleOf(flow))];
+  const coverage = printable([coverageOf(flow), showsWindow && flow.window].filter(Boolean).join(', '));
+  const heading = colors.bold(`${colors[VERDICT_COLORS[verdict]](label)}  ${title}`);
+  return [
+    heading + (coverage && gapAfter(`${label}  ${title}`) + colors.dim(coverage)),
+    ...(verdict === 'unchecked' ? [`  ${printable(uncheckedReason(flow))}`] : []),
+    ...excerptsOf(flow, options.failOn).flatMap(({ shown, rest }) => [
+      ...shown.flatMap((finding) => findingLines(finding, flow, options.now, colors)),
+      ...(rest ? [`  ${colors.dim(`${printable(rest)} (--format json lists all)`)}`] : []),
+    ]),
+    ...flow.notes.map((note) => `  ${colors.dim(`note: ${printable(note)}`)}`),
+  ];
+}
+
+export function textReport(report: Report, options: ReportOptions): string {
+  const colors = picocolors.createColors(options.color ?? false);
+  const [summary, window, hint] = [headline(report), sharedWindow(report), baselineHint(report)];
+  const lines = [colors.bold(summary) + (window ? gapAfter(summary) + colors.dim(printable(window)) : '')];
+  let followsOneLiner = false;
+  for (const flow of worstFirst(report)) {
+    const block = flowLines(flow, window === null, options, colors);
+    if (!followsOneLiner || block.length > 1) lines.push('');
+    lines.push(...block);
+    followsOneLiner = block.length === 1;
+  }
+  if (hint) lines.push('', printable(hint.text), `  ${colors.cyan(printable(hint.command))}`);
+  return `${lines.join('\n')}\n`;
+}
+
+export function textFlows(flows: readonly FlowNames[]): string {
+  if (flows.length === 0) return `${NO_FLOWS}\n`;
+  const rows = [
+    LINKS.map((link) => link.toUpperCase()),
+    ...flows.map((flow) => LINKS.map((link) => printable(flow[link] ?? '-'))),
+  ];
+  const widths = LINKS.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0)));
+  return rows
+    .map(
+      (row) =>
+        `${row
+          .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+          .join('  ')
+          .trimEnd()}\n`,
+    )
+    .join('');
+}
