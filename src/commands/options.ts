@@ -19,6 +19,12 @@ export const SITE_OPTIONS = {
   config: single('The config file [default: drift.yaml]'),
 } as const;
 
+/** For the commands that can do without a server. */
+export const OFFLINE_OPTIONS = {
+  migrations: single('No server: replay the up migrations of this folder on the embedded engine'),
+  database: single('With --migrations: the database of tables that are named without one [default: default]'),
+} as const;
+
 export const WINDOW_OPTIONS = {
   since: single('The window: 30m, 24h, 7d, a timestamp or all [default: 24h]'),
   'time-column': single("The source's load time [default: detected]"),

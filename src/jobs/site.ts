@@ -1,6 +1,7 @@
 import { readCatalog } from '../catalog/catalog.js';
 import { type ConnectOptions, connect } from '../clickhouse/connect.js';
 import type { Connection } from '../clickhouse/connection.js';
+import { DriftError } from '../model/error.js';
 import type { Catalog } from '../model/flow.js';
 import type { Progress } from '../model/progress.js';
 
@@ -9,6 +10,10 @@ export interface SiteOptions extends ConnectOptions {
   readonly topic?: readonly string[];
   /** Default: detected from replicated tables. */
   readonly cluster?: string;
+  /** A folder of migrations to replay on the embedded engine, in place of a server. */
+  readonly migrations?: string;
+  /** With `migrations`: the database of the tables that they name without one. Default: `default`. */
+  readonly database?: string;
   /** The config file. Default: `drift.yaml`, if there is one. */
   readonly config?: string;
   /** Stops the work and cancels its queries. */
@@ -20,9 +25,23 @@ export interface SiteOptions extends ConnectOptions {
 export interface Site {
   readonly connection: Connection;
   readonly catalog: Catalog;
+  /** It was replayed from `--migrations`: it has no rows, no consumers and no cluster to query. */
+  readonly isOffline?: boolean;
+}
+
+async function withReplayedSite<T>(folder: string, options: SiteOptions, work: (site: Site) => Promise<T>): Promise<T> {
+  if (options.url) throw new DriftError('--migrations takes the place of a server, so it cannot go with --url.');
+  const { withTwin } = await import('../rehearse/twin.js');
+  const { replayMigrations } = await import('../rehearse/replay.js');
+  return withTwin({ signal: options.signal }, async (twin) => {
+    const catalog = await replayMigrations(twin, folder, options);
+    return work({ connection: twin.connection, catalog, isOffline: true });
+  });
 }
 
 export async function withSite<T>(options: SiteOptions, work: (site: Site) => Promise<T>): Promise<T> {
+  if (options.migrations !== undefined) return withReplayedSite(options.migrations, options, work);
+  if (options.database !== undefined) throw new DriftError('--database only goes with --migrations.');
   const opened = await connect(options);
   try {
     const connection = options.signal ? opened.until(options.signal) : opened;

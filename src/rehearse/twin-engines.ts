@@ -1,5 +1,6 @@
 import type { Cursor } from '../sql/cursor.js';
-import { isToken } from '../sql/tokens.js';
+import { quoteString } from '../sql/quote.js';
+import { isToken, tokenize } from '../sql/tokens.js';
 
 /** Engines that only ever touch the twin's own folder and memory. Every other engine gets a stand-in. */
 const LOCAL_ENGINE =
@@ -72,18 +73,31 @@ function readUntil(cursor: Cursor, stop: string): string {
 export const readShapingSettings = (cursor: Cursor): string[] =>
   cursor.list(() => readUntil(cursor, ',')).filter((setting) => SHAPING_SETTING.test(setting));
 
-export function readStorage(cursor: Cursor): Storage {
-  const start = cursor.start;
+/** A server stores the names among these engines' arguments as strings. */
+function asStored(engine: string, args: readonly string[], database: string): string[] {
+  const isPositionalKafka = engine === 'Kafka' && args[0]?.startsWith("'");
+  const names = isPositionalKafka ? args.length : ({ Distributed: 3, Buffer: 2 }[engine] ?? 0);
+  return args.map((arg, index) => {
+    if (index >= names) return arg;
+    const [token, ...rest] = tokenize(arg);
+    if (arg === 'currentDatabase()') return quoteString(database);
+    return rest.length === 0 && (token?.kind === 'word' || token?.kind === 'name') ? quoteString(token.value) : arg;
+  });
+}
+
+export function readStorage(cursor: Cursor, database: string): Storage {
   const engine = cursor.name();
   let args: string[] = [];
-  if (cursor.take('(')) {
+  const hasBrackets = cursor.take('(');
+  if (hasBrackets) {
     if (!isToken(cursor.peek(), ')')) args = cursor.list(() => cursor.text(cursor.skipTo(',', ')')));
     cursor.expect(')');
   }
-  const call = cursor.text({ start, end: cursor.end });
+  const call = hasBrackets ? `${engine}(${asStored(engine, args, database).join(', ')})` : engine;
+  const start = cursor.end;
   const keys = readUntil(cursor, 'SETTINGS');
   const settings = cursor.take('SETTINGS') ? readShapingSettings(cursor) : [];
-  const described = { engine, call, full: cursor.text({ start, end: cursor.end }) };
+  const described = { engine, call, full: call + cursor.text({ start, end: cursor.end }) };
 
   let plain = engine.replace(/^(Replicated|Shared)/, '');
   // The Keeper path and the replica's name come first, where they are given.

@@ -4,7 +4,7 @@ import { distributionOf } from '../catalog/engine.js';
 import { DriftError } from '../model/error.js';
 import { Cursor } from '../sql/cursor.js';
 import { applyEdits, type Edit } from '../sql/edit.js';
-import { quoteName, quoteTable } from '../sql/quote.js';
+import { quoteName, quoteString, quoteTable } from '../sql/quote.js';
 import { isToken, type Token, tokenize } from '../sql/tokens.js';
 import { PLAIN_STORAGE, readShapingSettings, readStorage, type Storage } from './twin-engines.js';
 
@@ -15,7 +15,10 @@ const KINDS = ['TABLE', 'TABLES', 'VIEW', 'DICTIONARY', 'DICTIONARIES', 'DATABAS
 const SHAPING_COMMAND =
   /^(ADD|DROP|MODIFY|RENAME|COMMENT|ALTER|REMOVE) (?!PART|DETACHED|SETTING|SQL SECURITY|DEFINER|REFRESH)/;
 
-export type WrittenName = ReturnType<Cursor['tableName']>;
+/** Takes the place of `getMacro(`, since the twin has no macros. */
+export const MACRO_STAND_IN = "concat('_drift_macro_', ";
+
+type WrittenName = ReturnType<Cursor['tableName']>;
 
 export interface HarmlessStatement {
   readonly sql: string;
@@ -32,8 +35,12 @@ export interface HarmlessStatement {
   readonly security?: string;
 }
 
-/** The statement needs something that only the real server can reach. */
-export class OutOfReachError extends DriftError {}
+interface Surroundings {
+  /** The session's current database. */
+  readonly database: string;
+  /** The functions that reach out, in lower case. */
+  readonly forbidden: ReadonlySet<string>;
+}
 
 function readHead(cursor: Cursor): { verb: string; kind: string } | null {
   const verb = VERBS.find((word) => cursor.take(word));
@@ -56,7 +63,7 @@ function* commonEdits(tokens: readonly Token[]): Generator<Edit> {
       // Still a TTL rule, so that the engine holds its columns to the same limits.
       yield { ...spanOf(token, isToken(third, 'IF') ? fifth : third), text: 'RECOMPRESS CODEC(LZ4)' };
     } else if (token.text === 'getMacro' && isToken(second, '(')) {
-      yield { ...spanOf(token, token), text: 'toString' };
+      yield { ...spanOf(token, second), text: MACRO_STAND_IN };
     }
   }
 }
@@ -69,44 +76,64 @@ function takeCluster(sql: string): { sql: string; cluster: string | null } {
   return { sql: applyEdits(sql, [{ ...spanOf(on, name), text: '' }]), cluster: name.value };
 }
 
-/** The engine prints each command of an ALTER in brackets. */
-function harmlessAlter(cursor: Cursor): string | null {
-  const head = cursor.sql.slice(0, cursor.end);
-  const commands = cursor
-    .list(() => cursor.text(cursor.skip()).slice(1, -1))
-    .flatMap((command) => {
-      const inner = new Cursor(command);
-      if (inner.take('MODIFY', 'SETTING')) return readShapingSettings(inner).map((one) => `MODIFY SETTING ${one}`);
-      return SHAPING_COMMAND.test(command) ? [command] : [];
-    });
-  if (commands.length === 0) return null;
-  return `${head} ${commands.map((command) => `(${command})`).join(', ')}${cursor.sql.slice(cursor.end)}`;
+type Rewritten = Pick<HarmlessStatement, 'sql' | 'storage' | 'model' | 'security'>;
+
+/** Takes `DEFINER = name` and `SQL SECURITY kind`, and spells them as a server stores them. */
+function takeSecurity(cursor: Cursor): string | undefined {
+  const definer = cursor.take('DEFINER', '=') ? cursor.next().text : undefined;
+  const kind = cursor.take('SQL', 'SECURITY') ? cursor.next().text : definer && 'DEFINER';
+  return kind && `${definer ? `DEFINER = ${definer} ` : ''}SQL SECURITY ${kind}`;
 }
 
-type Created = Pick<HarmlessStatement, 'sql' | 'storage' | 'model' | 'security'>;
+/** The engine prints each command of an ALTER in brackets. */
+function harmlessAlter(cursor: Cursor): Rewritten | null {
+  const head = cursor.sql.slice(0, cursor.end);
+  const kept: string[] = [];
+  let security: string | undefined;
+  for (const command of cursor.list(() => cursor.text(cursor.skip()).slice(1, -1))) {
+    const inner = new Cursor(command);
+    if (SHAPING_COMMAND.test(command)) kept.push(command);
+    else if (inner.take('MODIFY', 'SETTING'))
+      kept.push(...readShapingSettings(inner).map((one) => `MODIFY SETTING ${one}`));
+    else if (inner.take('MODIFY')) security = takeSecurity(inner);
+  }
+  if (kept.length === 0) return security ? { sql: 'SELECT 1', security } : null;
+  return {
+    sql: `${head} ${kept.map((command) => `(${command})`).join(', ')}${cursor.sql.slice(cursor.end)}`,
+    security,
+  };
+}
 
-function harmlessCreate(cursor: Cursor, kind: string, subject: WrittenName): Created {
+function engineClause(storage: Storage, needsColumns: boolean, hasOwnColumns: boolean, database: string): string {
+  // A Distributed table may leave its columns to be read from the cluster.
+  const local = needsColumns && distributionOf({ engine: storage.engine, engineFull: storage.full, database })?.local;
+  // A MergeTree made AS another would take over its keys.
+  const isCopy = !hasOwnColumns && !storage.keepsKeys && storage.harmless === PLAIN_STORAGE;
+  return `${local ? `AS ${quoteTable(local)} ` : ''}ENGINE = ${isCopy ? 'Memory' : storage.harmless}`;
+}
+
+function findOutreach(sql: string, { forbidden }: Surroundings): Token | undefined {
+  return tokenize(sql).find((token, index, tokens) => {
+    const isCall = isToken(tokens[index + 1], '(') && tokens[index + 1]?.start === token.end;
+    return isCall && tokens[index - 1]?.text !== '.' && forbidden.has(token.value.toLowerCase());
+  });
+}
+
+function harmlessCreate(cursor: Cursor, kind: string, subject: WrittenName, around: Surroundings): Rewritten {
   const edits: Edit[] = [];
   const found: { storage?: Storage; model?: WrittenName; security?: string } = {};
-  let hasColumns = false;
+  let columns = '';
+  let seesInserts = /^\w+( OR REPLACE)? MATERIALIZED/.test(cursor.sql);
   const replace = (start: number, text: string): unknown => edits.push({ start, end: cursor.end, text });
   const startsQuery = (): boolean => ['SELECT', 'WITH', '('].some((word) => cursor.sees('AS', word));
+  const database = subject.database ?? around.database;
   while (!cursor.done && !startsQuery()) {
     const start = cursor.start;
     if (cursor.take('ENGINE', '=')) {
-      const storage = readStorage(cursor);
-      found.storage = storage;
-      const table = { engine: storage.engine, engineFull: storage.full, database: subject.database ?? 'default' };
-      // A Distributed table may leave its columns to be read from the cluster.
-      const local = hasColumns || found.model ? undefined : distributionOf(table)?.local;
-      // A MergeTree made AS another would take over its keys.
-      const engine =
-        !hasColumns && storage.harmless === PLAIN_STORAGE && !storage.keepsKeys ? 'Memory' : storage.harmless;
-      replace(start, `${local ? `AS ${quoteTable(local)} ` : ''}ENGINE = ${engine}`);
-    } else if (cursor.take('DEFINER', '=') || cursor.take('SQL', 'SECURITY')) {
-      cursor.list(() => cursor.next());
-      if (cursor.take('@')) cursor.next();
-      found.security = [found.security, cursor.text({ start, end: cursor.end })].filter(Boolean).join(' ');
+      found.storage = readStorage(cursor, around.database);
+      replace(start, engineClause(found.storage, !columns && !found.model, columns !== '', database));
+    } else if (cursor.sees('DEFINER', '=') || cursor.sees('SQL', 'SECURITY')) {
+      found.security = takeSecurity(cursor);
       replace(start, '');
     } else if (kind === 'DICTIONARY' && cursor.take('SOURCE')) {
       cursor.skip();
@@ -118,31 +145,29 @@ function harmlessCreate(cursor: Cursor, kind: string, subject: WrittenName): Cre
     } else if (cursor.take('AS')) {
       const model = cursor.tableName();
       if (!cursor.sees('(')) found.model = model;
-      else if (hasColumns && cursor.skip()) replace(start, `ENGINE = ${PLAIN_STORAGE}`);
-    } else {
-      hasColumns ||= cursor.sees('(');
-      cursor.skip();
+      else if (columns && cursor.skip()) replace(start, `ENGINE = ${PLAIN_STORAGE}`);
+    } else if (cursor.sees('(')) {
+      const group = cursor.text(cursor.skip());
+      columns ||= group.slice(1, -1);
+    } else if (cursor.next().text === 'REFRESH') {
+      seesInserts = false;
     }
   }
+  const { start } = cursor;
   if (kind === 'TABLE' && !cursor.done) {
     // The rows of CREATE TABLE … AS SELECT are of no use here; only its columns may be.
-    const { start } = cursor;
-    edits.push(hasColumns ? { start, end: cursor.sql.length, text: '' } : { start, end: start, text: 'EMPTY ' });
+    edits.push(columns ? { start, end: cursor.sql.length, text: '' } : { start, end: start, text: 'EMPTY ' });
+  }
+  // Such a view is no link of a flow, so an empty one with its name and columns will do.
+  if (kind === 'VIEW' && !seesInserts && findOutreach(cursor.sql.slice(start), around)) {
+    const query = columns ? `* FROM null(${quoteString(columns)})` : '1';
+    return { sql: `CREATE OR REPLACE VIEW ${quoteTable({ ...subject, database })} AS SELECT ${query}` };
   }
   return { ...found, sql: applyEdits(cursor.sql, edits) };
 }
 
-function refuseOutreach(sql: string, forbidden: ReadonlySet<string>): void {
-  const tokens = tokenize(sql);
-  const call = tokens.find((token, index) => {
-    const isCall = isToken(tokens[index + 1], '(') && tokens[index + 1]?.start === token.end;
-    return isCall && tokens[index - 1]?.text !== '.' && forbidden.has(token.value.toLowerCase());
-  });
-  if (call) throw new OutOfReachError(`it calls ${call.value}(), which reaches outside the embedded engine`);
-}
-
-/** `null` where nothing is left to run. `forbidden` has the functions that reach out, in lower case. */
-export function makeHarmless(printed: string, forbidden: ReadonlySet<string>): HarmlessStatement | null {
+/** `null` where nothing is left to run. */
+export function makeHarmless(printed: string, around: Surroundings): HarmlessStatement | null {
   const { sql: local, cluster } = takeCluster(printed);
   const cursor = new Cursor(applyEdits(local, [...commonEdits(tokenize(local))]));
   const head = readHead(cursor);
@@ -150,18 +175,18 @@ export function makeHarmless(printed: string, forbidden: ReadonlySet<string>): H
   if (!cursor.take('IF', 'NOT', 'EXISTS') && !cursor.take('IF', 'EXISTS')) cursor.take('IF', 'EMPTY');
   const subject = cursor.tableName();
   const creates = ['CREATE', 'REPLACE', 'ATTACH'].includes(head.verb);
-  let rewritten: Created | null = { sql: cursor.sql };
+  let rewritten: Rewritten | null = { sql: cursor.sql };
   if (head.kind === 'DATABASE' && head.verb === 'ALTER') {
     rewritten = null;
   } else if (head.kind === 'DATABASE' && creates && (head.verb === 'CREATE' || !cursor.done)) {
     rewritten = { sql: `CREATE DATABASE IF NOT EXISTS ${quoteName(subject.name)}` };
   } else if (head.verb === 'ALTER') {
-    const sql = harmlessAlter(cursor);
-    rewritten = sql === null ? null : { sql };
+    rewritten = harmlessAlter(cursor);
   } else if (creates && head.kind !== 'FUNCTION' && head.kind !== 'INDEX') {
-    rewritten = harmlessCreate(cursor, head.kind, subject);
+    rewritten = harmlessCreate(cursor, head.kind, subject, around);
   }
   if (!rewritten) return null;
-  refuseOutreach(rewritten.sql, forbidden);
+  const call = findOutreach(rewritten.sql, around);
+  if (call) throw new DriftError(`it calls ${call.value}(), which reaches outside the embedded engine`);
   return { ...head, subject, cluster, ...rewritten };
 }

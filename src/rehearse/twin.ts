@@ -13,7 +13,7 @@ export interface TwinOptions extends Partial<Pick<Catalog, 'version' | 'timeZone
 }
 
 /** The twin's own database, and the comment on the virtual columns that it adds. */
-export const TWIN_DATABASE = '_drift_twin';
+export const TWIN_MARK = '_drift_twin';
 
 const LOCAL_TABLE_FUNCTIONS = `numbers numbers_mt zeros zeros_mt generateSeries generate_series generateRandom primes
   values SQLStandardValues format null view viewIfPermitted merge dictionary`.split(/\s+/);
@@ -30,7 +30,7 @@ const SETUP = [
   'SET mutations_sync = 2, database_atomic_wait_for_drop_and_detach_synchronously = 1',
   // A statement is sent to be printed as a literal, which can be several times its size.
   'SET max_query_size = 67108864',
-  `CREATE DATABASE ${TWIN_DATABASE}`,
+  `CREATE DATABASE ${TWIN_MARK}`,
   // The engine's own `default` would take an unknown table's name for the path of a file.
   'DETACH DATABASE default',
   'CREATE DATABASE default',
@@ -60,16 +60,18 @@ export class Twin {
   /** Runs one production statement, made harmless. One that does not shape tables, a guard for one, gives `null`. */
   async run(sql: string): Promise<HarmlessStatement | null> {
     if (!shapesTables(sql)) return null;
-    const { printed, current } = await oneRow<{ printed: string; current: string }>(
+    const { printed, database } = await oneRow<{ printed: string; database: string }>(
       this.connection,
-      `SELECT formatQuerySingleLine(${quoteString(sql)}) AS printed, currentDatabase() AS current`,
+      `SELECT formatQuerySingleLine(${quoteString(sql)}) AS printed, currentDatabase() AS database`,
     );
-    const statement = makeHarmless(printed, this.forbidden);
+    const statement = makeHarmless(printed, { database, forbidden: this.forbidden });
     if (!statement) return null;
     await this.supplyDatabases(statement);
     await this.connection.execute(statement.sql);
-    const { storage, subject } = statement;
-    if (storage) await this.imitate({ ...subject, database: subject.database ?? current }, storage);
+    const { storage, subject, model } = statement;
+    const table = { ...subject, database: subject.database ?? database };
+    if (storage && model) await this.dropVirtualColumns(table);
+    if (storage) await this.imitate(table, storage);
     return statement;
   }
 
@@ -77,7 +79,7 @@ export class Twin {
   async insert(sql: string): Promise<void> {
     // These views exist only meanwhile, since they would stand in the way of a DROP COLUMN.
     const views = [...this.forwards].map(([from, to], index) => {
-      return { name: `${TWIN_DATABASE}.forward_${index}`, body: `TO ${quoteTable(to)} AS SELECT * FROM ${from}` };
+      return { name: `${TWIN_MARK}.forward_${index}`, body: `TO ${quoteTable(to)} AS SELECT * FROM ${from}` };
     });
     try {
       if (views.length > 0) {
@@ -118,13 +120,21 @@ export class Twin {
       if (database !== null) await this.connection.execute(`CREATE DATABASE IF NOT EXISTS ${quoteName(database)}`);
   }
 
+  /** A table made AS a Kafka table gets only its real columns. */
+  private async dropVirtualColumns(table: TableName): Promise<void> {
+    const columns = await this.connection.rows<{ name: string }>(`SELECT name FROM system.columns
+      WHERE database = ${quoteString(table.database)} AND table = ${quoteString(table.name)} AND comment = '${TWIN_MARK}'`);
+    const drops = columns.map(({ name }) => `DROP COLUMN ${quoteName(name)}`);
+    if (drops.length > 0) await this.connection.execute(`ALTER TABLE ${quoteTable(table)} ${drops.join(', ')}`);
+  }
+
   private async imitate(table: TableName, storage: Storage): Promise<void> {
     const next = behind(storage, table.database);
     if (next) this.forwards.set(quoteTable(table), next);
     // MATERIALIZED, because `*` leaves those out as it does virtual columns.
     const additions = virtualColumnsOf(storage.engine).map(([name, type]) => {
       const value = type.includes('DateTime') ? 'now64(3)' : `defaultValueOfTypeName(${quoteString(type)})`;
-      return `ADD COLUMN IF NOT EXISTS ${quoteName(name)} ${type} MATERIALIZED ${value} COMMENT '${TWIN_DATABASE}'`;
+      return `ADD COLUMN IF NOT EXISTS ${quoteName(name)} ${type} MATERIALIZED ${value} COMMENT '${TWIN_MARK}'`;
     });
     if (additions.length > 0) await this.connection.execute(`ALTER TABLE ${quoteTable(table)} ${additions.join(', ')}`);
   }

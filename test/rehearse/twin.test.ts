@@ -66,9 +66,9 @@ test('databases, dictionaries and table functions reach nothing', async () => {
   ])
     await twin.run(withDecoy(sql));
   expect(await values("SELECT dictGet('far.d', 's', 1), (SELECT count() = 0 FROM far.u)")).toEqual(['', 1]);
-  await expect(twin.run(withDecoy("CREATE VIEW far.w AS SELECT * FROM remote('DECOY', a.b)"))).rejects.toThrow(
-    'it calls remote()',
-  );
+  await expect(
+    twin.run(withDecoy("CREATE MATERIALIZED VIEW far.w TO far.v AS SELECT * FROM remote('DECOY', a.b)")),
+  ).rejects.toThrow('it calls remote()');
   expect(contacts).toBe(0);
 });
 
