@@ -1,5 +1,5 @@
 import type { Argv } from 'yargs';
-import { SITE_OPTIONS } from './options.js';
+import { OFFLINE_OPTIONS, SITE_OPTIONS } from './options.js';
 import { FORMAT_OPTION } from './report-options.js';
 import { interruption, print } from './terminal.js';
 
@@ -9,7 +9,7 @@ export const flowsCommand = (cli: Argv): Argv =>
     'List the flows found',
     (command) =>
       command
-        .options({ ...SITE_OPTIONS, format: FORMAT_OPTION })
+        .options({ ...SITE_OPTIONS, ...OFFLINE_OPTIONS, format: FORMAT_OPTION })
         .example('$0 flows --url http://localhost:8123', 'Every flow, from its topic to its target')
         .example('$0 flows --format json', 'The same for a script'),
     async (options) => {
