@@ -1,0 +1,80 @@
+import { hasTypedColumns } from '../catalog/consumer.js';
+import { engineOptions } from '../catalog/engine.js';
+import type { Connection } from '../clickhouse/connection.js';
+import { DriftError } from '../model/error.js';
+import { type Consumer, fullName, type View } from '../model/flow.js';
+import { parseType } from '../sql/types.js';
+import { formatNamed, type Parser, type Settings, type TypedColumn } from './formats.js';
+
+/** How a topic's messages get into a flow's source. */
+export interface Intake {
+  readonly topics: readonly string[];
+  /** The Kafka table's columns. */
+  readonly columns: readonly TypedColumn[];
+  /** For typed columns: their parser, or why `drift` has none. */
+  readonly parser: Parser | DriftError | null;
+  /** How a format without typed columns splits a message. */
+  readonly splits: 'never' | 'objects' | 'lines';
+  readonly view: View | null;
+}
+
+/** Settings that change how a value is parsed, as against those that name files or tolerate errors. */
+const PARSER_SETTING =
+  /^(input_format_(?!allow_errors|record_errors)|format_(csv|tsv)_|date_time_input_format$|bool_(true|false)_representation$|precise_float_parsing$)\w*$/;
+
+const parserSettings = (settings: Iterable<readonly [string, string]>): Settings =>
+  Object.fromEntries([...settings].filter(([name]) => PARSER_SETTING.test(name)));
+
+/** What the server's profile changes about parsing, which its Kafka tables inherit. */
+export async function readProfileSettings(connection: Connection): Promise<Settings> {
+  const rows = await connection.rows<{ name: string; value: string }>(
+    'SELECT name, value FROM system.settings WHERE changed',
+  );
+  return parserSettings(rows.map(({ name, value }) => [name, value]));
+}
+
+function parserOf(
+  { table, format: written }: Consumer,
+  columns: readonly TypedColumn[],
+  profile: Settings,
+): Parser | DriftError {
+  // A named collection hides its values, so its format is taken to be the usual one. Other messages show as rejected.
+  const name = written ?? 'JSONEachRow';
+  const format = formatNamed(name);
+  if (!format) {
+    return new DriftError(
+      `${fullName(table)} reads ${name}, a format that drift cannot read. It reads JSONEachRow, CSV, TSV, TSKV and Parquet`,
+    );
+  }
+  const tuple = columns.find(({ type }) => parseType(type).kind === 'tuple');
+  if (tuple && format === 'CSVWithNames')
+    return new DriftError(
+      `${fullName(table)} spreads the tuple ${tuple.name} over several CSV cells, which drift cannot read`,
+    );
+  // The Kafka engine skips unknown fields unless the table itself says otherwise, whatever the profile says.
+  const settings = {
+    ...profile,
+    input_format_skip_unknown_fields: '1',
+    ...parserSettings(engineOptions(table).settings),
+  };
+  return { format, hasHeader: /WithNames$/i.test(name), columns, settings };
+}
+
+export function intakeOf(consumer: Consumer, profile: Settings): Intake {
+  const { table, topics, view } = consumer;
+  const format = consumer.format ?? '';
+  const columns = table.columns.filter(({ defaultKind }) => defaultKind === '' || defaultKind === 'DEFAULT');
+  const splits = /^JSONAs/i.test(format) ? 'objects' : /^LineAsString$/i.test(format) ? 'lines' : 'never';
+  return {
+    topics,
+    columns,
+    view,
+    splits,
+    parser: hasTypedColumns(table) ? parserOf(consumer, columns, profile) : null,
+  };
+}
+
+/** For a topic that no known Kafka table reads: each message is taken whole. */
+export const plainIntake = (topics: readonly string[]): Intake => {
+  return { topics, columns: [], parser: null, splits: 'never', view: null };
+};

@@ -1,0 +1,129 @@
+import { QueryError } from '../clickhouse/errors.js';
+import type { Column, View } from '../model/flow.js';
+import type { Select } from '../sql/ast.js';
+import { applyEdits, type Edit } from '../sql/edit.js';
+import { parseQuery } from '../sql/parse.js';
+import { quoteName, quoteString } from '../sql/quote.js';
+import { innerQuery, replaceSource } from '../sql/source.js';
+import { SqlSyntaxError } from '../sql/tokens.js';
+import { parsedColumn, type Sink, type Workbench } from './envelopes.js';
+import type { TypedColumn } from './formats.js';
+
+export type SourceColumn = TypedColumn & Partial<Pick<Column, 'defaultExpression'>>;
+
+/** What the table knows of each row besides the source's columns. */
+const CARRIED: Readonly<Record<string, string>> = {
+  _drift_line: 'UInt64',
+  _drift_partition: 'UInt64',
+  _drift_offset: 'UInt64',
+  _drift_time: 'DateTime',
+  _drift_rejection: 'String',
+  _drift_culprit: 'String',
+};
+
+const VIRTUAL: Readonly<Record<string, string>> = {
+  _topic: '_drift_topic',
+  _key: '_drift_key',
+  _offset: '_drift_offset',
+  _partition: '_drift_partition',
+  _timestamp: 'toNullable(toDateTime(_drift_time))',
+  _timestamp_ms: 'toNullable(_drift_time)',
+  '_headers.name': 'arrayMap(header -> header.1, _drift_headers)',
+  '_headers.value': 'arrayMap(header -> header.2, _drift_headers)',
+  _raw_message: "if(_drift_rejection = '', '', _drift_text)",
+  // Left empty, so that a view's `WHERE _error = ''` does not hide a rejected row's new fields.
+  _error: "''",
+};
+
+/** The way from a row of a message to a row of the source. */
+export interface Route {
+  /** The Kafka table's columns. */
+  readonly columns: readonly TypedColumn[];
+  /** Whether a parser has filled them. Otherwise the only one takes the message whole, and several stay empty. */
+  readonly isParsed: boolean;
+  /** The streams view, which gives the source's columns their names and values. */
+  readonly view: View | null;
+  /** A sample is what the source would hold: the streams view neither filters nor rewrites it. */
+  readonly isSample: boolean;
+}
+
+function kafkaRows(select: string, { columns, isParsed }: Route): string {
+  const fill = ({ type }: TypedColumn, index: number): string => {
+    if (isParsed) return parsedColumn(index);
+    return columns.length === 1
+      ? `CAST(_drift_text, ${quoteString(type)})`
+      : `defaultValueOfTypeName(${quoteString(type)})`;
+  };
+  const values = {
+    ...VIRTUAL,
+    ...Object.fromEntries(columns.map((column, index) => [column.name, fill(column, index)])),
+  };
+  const items = Object.entries(values).map(([name, value]) => `${value} AS ${quoteName(name)}`);
+  return `SELECT ${[...items, ...Object.keys(CARRIED), '_drift_text']} FROM (${select})`;
+}
+
+/** The streams view's SELECT over these rows, with the carried columns passed through every level. */
+function relayed(rows: string, view: View, isSample: boolean): string {
+  const edits: Edit[] = [];
+  const selects = new Set<Select>(parseQuery(view.select));
+  for (const select of selects) {
+    const start = select.items[0]?.start ?? select.start;
+    if (!select.items.some(({ kind }) => kind === 'star'))
+      edits.push({ start, end: start, text: `${[...Object.keys(CARRIED), '_drift_text']}, ` });
+    if (isSample) edits.push(...select.filters.map(({ start, end }) => ({ start, end, text: '1' })));
+    for (const inner of innerQuery(select, [...selects]) ?? []) selects.add(inner);
+  }
+  return replaceSource(applyEdits(view.select, edits), `(${rows})`);
+}
+
+let tables = 0;
+
+/** A table with the source's columns, on the twin. */
+export class MessageTable {
+  readonly name = `default._drift_messages_${tables++}`;
+
+  constructor(
+    private readonly bench: Workbench,
+    private readonly columns: readonly SourceColumn[],
+    /** The column that takes each message's text. */
+    private readonly textColumn: string,
+  ) {}
+
+  async create(): Promise<void> {
+    const own = this.columns.map(({ name, type, defaultExpression }) => {
+      return `${quoteName(name)} ${type}${defaultExpression ? ` DEFAULT ${defaultExpression}` : ''}`;
+    });
+    const carried = Object.entries(CARRIED).map((column) => column.join(' '));
+    await this.bench.connection.execute(
+      `CREATE TABLE ${this.name} (${[...own, ...carried]}) ENGINE = MergeTree ORDER BY tuple()`,
+    );
+  }
+
+  sink(route: Route): Sink {
+    let { view } = route;
+    return async (select) => {
+      const rows = kafkaRows(select, route);
+      try {
+        if (view) return await this.insert(relayed(rows, view, route.isSample), route.isSample);
+      } catch (error) {
+        const isBeyondTwin = error instanceof QueryError && (route.isSample || !error.isCausedByData);
+        if (!isBeyondTwin && !(error instanceof SqlSyntaxError)) throw error;
+        view = null;
+      }
+      // Without the view, columns go by their names.
+      await this.insert(rows, route.isSample);
+    };
+  }
+
+  private async insert(select: string, isSample: boolean): Promise<void> {
+    const { connection } = this.bench;
+    const outputs = new Set((await connection.rows<TypedColumn>(`DESCRIBE (${select})`)).map(({ name }) => name));
+    const names = [...this.columns.map(({ name }) => name), ...Object.keys(CARRIED)];
+    const given = names.filter((name) => outputs.has(name));
+    const values = new Map(given.map((name) => [quoteName(name), quoteName(name)]));
+    if (isSample || !outputs.has(this.textColumn)) values.set(quoteName(this.textColumn), '_drift_text');
+    await connection.execute(
+      `INSERT INTO ${this.name} (${[...values.keys()]}) SELECT ${[...values.values()]} FROM (${select})`,
+    );
+  }
+}

@@ -1,0 +1,141 @@
+import { createReadStream, createWriteStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import { basename, join, resolve } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
+import { createGunzip } from 'node:zlib';
+import { DriftError, messageOf } from '../model/error.js';
+import { type Format, headerOf, isTabular, type Parser, syntaxOf } from './formats.js';
+import { JsonFramer } from './json-framer.js';
+import { type Batches, CR, type Frame, type Framer, MAX_MESSAGE_BYTES } from './message.js';
+import { PARQUET_MAGIC } from './parquet-rows.js';
+import { RowFramer } from './row-framer.js';
+
+/** A `--sample`, as a plain file that can be read again for each flow. */
+export interface Sample {
+  /** For errors, as the user gave it. */
+  readonly name: string;
+  readonly description: string;
+  readonly path: string;
+  readonly format: Format;
+  /** For CSV: the comma, or what the header has in its place. */
+  readonly delimiter: string;
+}
+
+const HEAD_BYTES = 64 * 1024;
+const GZIP_MAGIC = '\x1f\x8b';
+const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
+
+const UNREADABLE: readonly (readonly [magic: RegExp, problem: string])[] = [
+  [/^(\xff\xfe|\xfe\xff|[^\0]\0[^\0]\0|\0[^\0]\0[^\0])/, 'is UTF-16 text. Save it as UTF-8'],
+  [/^(PK\cC\cD|\(\xb5\/\xfd|BZh\d1AY|\xfd7zXZ)/, 'is packed with something other than gzip. Unpack it first'],
+  [/^Obj\cA/, 'is Avro, which drift cannot read. Convert it to JSON lines'],
+];
+
+const EXTENSIONS: readonly (readonly [RegExp, Format])[] = [
+  [/\.(nd)?jsonl?(\.gz)?$/i, 'JSONEachRow'],
+  [/\.csv(\.gz)?$/i, 'CSVWithNames'],
+  [/\.tskv(\.gz)?$/i, 'TSKV'],
+  [/\.(tsv|tab)(\.gz)?$/i, 'TSVWithNames'],
+];
+
+/** The first bytes, a character each. */
+const readHead = async (path: string, bytes = HEAD_BYTES): Promise<string> =>
+  (await buffer(createReadStream(path, { end: bytes - 1 }))).toString('latin1').replace(BYTE_ORDER_MARK, '');
+
+function formatOf(name: string, head: string, firstLine: string): Format {
+  if (head.startsWith(PARQUET_MAGIC)) return 'Parquet';
+  const named = EXTENSIONS.find(([pattern]) => pattern.test(name))?.[1];
+  if (named) return named;
+  if (/^[ \t]*[[{]/m.test(head)) return 'JSONEachRow';
+  if (/^(tskv\t)?[^\s,=]+=/.test(firstLine)) return 'TSKV';
+  if (firstLine.includes('\t')) return 'TSVWithNames';
+  return /^[^{]*[,;][^{]*$/.test(firstLine) ? 'CSVWithNames' : 'JSONEachRow';
+}
+
+/** A pipe can be read only once, so it is copied into `folder`; so is what gzip holds. */
+async function plainFile(file: string, folder: string, signal: AbortSignal | undefined): Promise<string> {
+  let path = resolve(file);
+  if (file === '-' || !(await stat(path)).isFile()) {
+    const input = file === '-' ? process.stdin : createReadStream(path);
+    path = join(folder, 'piped');
+    await pipeline(input, createWriteStream(path), { signal });
+  }
+  if (!(await readHead(path)).startsWith(GZIP_MAGIC)) return path;
+  const unpacked = join(folder, 'unpacked');
+  await pipeline(createReadStream(path), createGunzip(), createWriteStream(unpacked), { signal });
+  return unpacked;
+}
+
+const READ_PROBLEMS: Readonly<Record<string, string>> = {
+  ENOENT: 'there is no such file',
+  EISDIR: 'it is a folder',
+  EACCES: 'this user may not read it',
+  Z_BUF_ERROR: 'its gzip data is cut off',
+  Z_DATA_ERROR: 'its gzip data is damaged',
+};
+
+export const emptySample = (name: string): DriftError => new DriftError(`--sample: ${name} holds no message.`);
+
+export async function openSample(file: string, folder: string, signal?: AbortSignal): Promise<Sample> {
+  const name = file === '-' ? 'stdin' : `"${file}"`;
+  const path = await plainFile(file, folder, signal).catch((error: NodeJS.ErrnoException) => {
+    signal?.throwIfAborted();
+    throw new DriftError(`--sample: cannot read ${name}: ${READ_PROBLEMS[error.code ?? ''] ?? messageOf(error)}.`);
+  });
+  const head = await readHead(path);
+  const problem = UNREADABLE.find(([magic]) => magic.test(head))?.[1];
+  if (problem) throw new DriftError(`--sample: ${name} ${problem}.`);
+  if (/^\s*(\[\s*\]\s*)?$/.test(head) && (await stat(path)).size <= HEAD_BYTES) throw emptySample(name);
+  const firstLine = /\S.*/.exec(head)?.[0] ?? '';
+  const unquoted = firstLine.replace(/"[^"]*"/g, '');
+  const delimiter = [',', ';', '\t', '|'].find((candidate) => unquoted.includes(candidate)) ?? ',';
+  const description = `sample ${file === '-' ? 'from stdin' : basename(file)}`;
+  return { name, description, path, format: formatOf(file, head, firstLine), delimiter };
+}
+
+async function* readFrames({ path, name }: Sample, framer: Framer): Batches<Frame> {
+  try {
+    for await (const chunk of createReadStream(path)) yield framer.push(chunk);
+    yield framer.end();
+  } catch (error) {
+    throw new DriftError(`--sample ${name}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** Whether the file is a list of messages, as against messages that are lists. */
+async function isOneList({ path }: Sample, readsLists: boolean): Promise<boolean> {
+  const head = await readHead(path);
+  if (readsLists) return /^\s*\[\s*\[/.test(head);
+  if (!/^\s*\[/.test(head)) return false;
+  // A first line that is longer than a message can only be a list of them.
+  const text = (/\]\s*\n/.test(head) ? head : await readHead(path, MAX_MESSAGE_BYTES)).trimStart();
+  const lineEnd = text.indexOf('\n');
+  const isMessage = lineEnd > 0 && !/[[,]/.test(text.slice(0, lineEnd).trimEnd().slice(-1));
+  return !(isMessage && /^\s*[[{]/.test(text.slice(lineEnd)));
+}
+
+/** The messages of a JSON sample. Where the view `readsLists`, a list of objects is one message. */
+export async function* jsonMessages(sample: Sample, readsLists: boolean): Batches<Frame> {
+  yield* readFrames(sample, new JsonFramer((await isOneList(sample, readsLists)) ? 'list' : 'lines'));
+}
+
+/** The rows of a CSV, TSV or TSKV sample, without the blank lines, marks and line ends of whatever saved it. */
+export async function* textRows(sample: Sample, parser: Parser): Batches<Frame> {
+  const syntax = syntaxOf(parser);
+  const isFiller = (byte: number): boolean => byte === 0x20 || byte === syntax.delimiter.charCodeAt(0);
+  let header = isTabular(parser.format) && !parser.hasHeader ? headerOf(parser, undefined) : undefined;
+  let written: Buffer | undefined;
+  for await (const frames of readFrames(sample, new RowFramer(syntax))) {
+    yield frames.flatMap((frame) => {
+      const start = BYTE_ORDER_MARK.test(frame.value.toString('latin1', 0, 3)) ? 3 : 0;
+      const value = frame.value.subarray(start, frame.value.at(-1) === CR ? -1 : undefined);
+      // Messages that were saved one after another each bring their header.
+      if (value.every(isFiller) || written?.equals(value)) return [];
+      if (header !== undefined || !isTabular(parser.format)) return [{ ...frame, value, header }];
+      written = value;
+      header = headerOf(parser, { ...frame, value });
+      return [];
+    });
+  }
+}
