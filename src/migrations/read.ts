@@ -86,7 +86,7 @@ export function statementsOf(file: MigrationFile, direction: Direction): Stateme
         else groups.at(-1)?.push(token);
     } catch (error) {
       if (!(error instanceof SqlSyntaxError)) throw error;
-      throw new DriftError(`${file.path}:${lineAt(start + error.position)}: a quote is never closed.`);
+      throw new DriftError(`${file.path}:${lineAt(start + error.position)}: ${error.problem}.`);
     }
     return groups.flatMap((tokens) => {
       const [first] = tokens;

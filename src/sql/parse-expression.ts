@@ -51,9 +51,11 @@ export class ExpressionParser {
 
   /** An expression with its alias, if it has one. */
   item(): Expression {
-    const inner = this.expression();
-    if (!this.cursor.take('AS')) return inner;
-    return { kind: 'alias', name: this.cursor.name(), inner, start: inner.start, end: this.cursor.end };
+    let inner = this.expression();
+    // REPLACE prints two where its expression has one of its own.
+    while (this.cursor.take('AS'))
+      inner = { kind: 'alias', name: this.cursor.name(), inner, start: inner.start, end: this.cursor.end };
+    return inner;
   }
 
   items(): Expression[] {
@@ -84,6 +86,7 @@ export class ExpressionParser {
         if (!infix) return left;
         const [spelling, name, precedence] = infix;
         const args = [left, this.binary(precedence)];
+        if (/like$/i.test(name) && cursor.take('ESCAPE')) args.push(this.primary());
         // A long chain of conditions stays flat, as it does in ClickHouse.
         while (precedence <= AND && cursor.take(...spelling)) args.push(this.binary(precedence));
         left = this.operator(name, args, left.start);

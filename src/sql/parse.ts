@@ -33,6 +33,10 @@ function readTable(cursor: Cursor): TableExpression {
   };
   const table = { ...readBody(), start, end: cursor.end, alias: cursor.take('AS') ? cursor.name() : null };
   cursor.take('FINAL');
+  if (cursor.take('SAMPLE')) {
+    do cursor.next();
+    while (cursor.take('/') || cursor.take('OFFSET'));
+  }
   return table;
 }
 
@@ -40,11 +44,13 @@ function readWith(cursor: Cursor): Pick<Select, 'withItems' | 'namedQueries'> {
   const withItems: Expression[] = [];
   const namedQueries = new Map<string, Query>();
   if (cursor.take('WITH')) {
+    if (isToken(cursor.peek(2), 'AS')) cursor.take('RECURSIVE');
     cursor.list(() => {
-      if (!isToken(cursor.peek(1), 'AS') || !isToken(cursor.peek(2), '('))
-        return withItems.push(expressionsOf(cursor).item());
+      const opening = cursor.peek(isToken(cursor.peek(2), 'MATERIALIZED') ? 3 : 2);
+      if (!isToken(cursor.peek(1), 'AS') || !isToken(opening, '(')) return withItems.push(expressionsOf(cursor).item());
       const name = cursor.name();
       cursor.expect('AS');
+      cursor.take('MATERIALIZED');
       return namedQueries.set(name, readBracketedQuery(cursor));
     });
   }

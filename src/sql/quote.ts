@@ -5,12 +5,12 @@ import { tokenize } from './tokens.js';
 /** Words that ClickHouse's grammar can take for something other than a name. */
 const KEYWORDS = new Set(
   `add after alias all alter and anti any apply array as asc asof between both by case cast check codec collate column
-  columns comment constraint create cross cube current_date current_timestamp database default delete desc distinct div
-  drop else end ephemeral except exists false fetch filter final first foreign format from full global group grouping
-  having if ilike in index inf infinity inner intersect interval into is join key leading left like limit local
-  materialized mod nan natural not null offset on only or order outer over parallel partition paste prewhere primary
-  projection qualify recursive regexp remove replace right rollup sample select semi set settings some statistics table
-  then to top totals trailing true ttl union using values when where window with`.split(/\s+/),
+  columns comment constraint create cross cube current_date current_timestamp database default delete desc distinct
+  div drop else end ephemeral except exists false fetch filter final first foreign format from full function global
+  group grouping having if ilike in index inf infinity inner intersect interval into is join key leading left like
+  limit local materialized mod nan natural not null offset on only or order outer over parallel partition paste
+  prewhere primary projection qualify recursive regexp remove replace right rollup sample select semi set settings
+  some statistics table then to top totals trailing true ttl union using values when where window with`.split(/\s+/),
 );
 
 // Migration runners cut a file at every `;` and take `?` and `@word` for placeholders, inside quotes too.
@@ -44,13 +44,17 @@ export function escapeForRunners(sql: string): string {
   const escapeInside = (text: string): string =>
     text.replace(/\\?[\s\S]/gu, (piece) => {
       const hex = hexEscape(piece);
-      return hex !== piece && piece.startsWith('\\') ? `\\${hex}` : hex;
+      if (hex === piece || !piece.startsWith('\\')) return hex;
+      // ClickHouse drops a backslash before a control character, and keeps one before any other of these.
+      return piece.charAt(1) < ' ' ? hex.slice(1) : `\\${hex}`;
     });
   const edits = tokenize(sql)
     .filter(({ kind, text }) => (kind === 'string' || kind === 'name') && hexEscape(text) !== text)
     .map((token) => ({
       ...token,
-      text: token.text.startsWith('$') ? quoteString(token.value) : escapeInside(token.text),
+      text: /^['"`]/.test(token.text)
+        ? escapeInside(token.text)
+        : quoteWith(token.kind === 'name' ? '`' : "'", token.value),
     }));
   return applyEdits(sql, edits);
 }

@@ -11,7 +11,9 @@ export function innerQuery(select: Select, outer: readonly Select[]): Query | un
   const { from } = select;
   if (from?.kind === 'subquery') return from.query;
   if (from?.kind !== 'table' || from.database !== null) return undefined;
-  const isAround = (query: Query): boolean => query.some((one) => one.start <= from.start && from.end <= one.end);
+  // Inside a named query, however indirectly, its name means a table.
+  const isAround = (query: Query): boolean =>
+    query.some((one) => outer.includes(one) || (one.start <= from.start && from.end <= one.end));
   return [select, ...outer]
     .map(({ namedQueries }) => namedQueries.get(from.name))
     .find((query) => query && !isAround(query));
@@ -20,7 +22,7 @@ export function innerQuery(select: Select, outer: readonly Select[]): Query | un
 /** The leftmost table of each branch: the one whose inserts a materialized view sees. */
 export function sourceTables(query: Query, outer: readonly Select[] = []): NamedTable[] {
   return query.flatMap((select) => {
-    const inner = innerQuery(select, outer);
+    const inner = innerQuery(select, [...outer, query[0]]);
     if (inner) return sourceTables(inner, [select, ...outer, query[0]]);
     return select.from?.kind === 'table' ? [select.from] : [];
   });

@@ -15,14 +15,16 @@ export interface Token extends Span {
 
 export class SqlSyntaxError extends DriftError {
   constructor(
-    problem: string,
+    readonly problem: string,
     readonly position: number,
   ) {
     super(`${problem} at character ${position + 1}`);
   }
 }
 
-const BLANK = /\s+|--[^\n]*|#[ !][^\n]*|\/\*[\s\S]*?\*\//y;
+const BLANK = /\s+|(?:--|\/\/|#[ !])[^\n]*/y;
+const COMMENT_MARK = /\/\*|\*\//g;
+const CURLY_QUOTED = /‘[^’]*’|“[^”]*”/y;
 const HEREDOC = /\$(\w*)\$([\s\S]*?)\$\1\$/y;
 const NUMBER = /(?:0x[\da-f]+|\d+(?:\.\d*)?(?:e[+-]?\d+)?)(?![\w$])/iy;
 const INDEX = /\d+(?![\w$])/y;
@@ -35,6 +37,7 @@ const ESCAPES: Readonly<Record<string, string>> = {
   e: '\x1b',
   f: '\f',
   n: '\n',
+  N: '',
   r: '\r',
   t: '\t',
   v: '\v',
@@ -46,7 +49,7 @@ function unquote(text: string): string {
     if (!whole.startsWith('\\')) return whole === quote + quote ? quote : whole;
     if (escaped === undefined) return Buffer.from(whole.replaceAll('\\x', ''), 'hex').toString();
     // ClickHouse keeps the backslash of an escape that it does not know, so that '\d' works in a pattern.
-    return ESCAPES[escaped] ?? (`\\'"\`/=`.includes(escaped) ? escaped : whole);
+    return ESCAPES[escaped] ?? (escaped < ' ' || `\\'"\`/=`.includes(escaped) ? escaped : whole);
   });
 }
 
@@ -64,6 +67,16 @@ function matchAt(pattern: RegExp, sql: string, start: number): RegExpExecArray |
   return pattern.exec(sql);
 }
 
+/** Block comments nest. */
+function commentEnd(sql: string, start: number): number {
+  let depth = 0;
+  for (let mark = matchAt(COMMENT_MARK, sql, start); mark; mark = COMMENT_MARK.exec(sql)) {
+    depth += mark[0] === '/*' ? 1 : -1;
+    if (depth === 0) return COMMENT_MARK.lastIndex;
+  }
+  throw new SqlSyntaxError('a comment is never closed', start);
+}
+
 function tokenAt(sql: string, start: number): Token {
   const token = (kind: Token['kind'], text: string, value = text): Token => {
     return { kind, text, value, start, end: start + text.length };
@@ -73,6 +86,8 @@ function tokenAt(sql: string, start: number): Token {
     const text = sql.slice(start, quotedEnd(sql, start));
     return token(first === "'" ? 'string' : 'name', text, unquote(text));
   }
+  const curly = first > '~' && matchAt(CURLY_QUOTED, sql, start)?.[0];
+  if (curly) return token(first === '‘' ? 'string' : 'name', curly, curly.slice(1, -1));
   const heredoc = first === '$' && matchAt(HEREDOC, sql, start);
   if (heredoc) return token('string', heredoc[0], heredoc[2]);
   // In `pair.1.2` the digits are two indexes, not a fraction.
@@ -89,6 +104,8 @@ export function tokenize(sql: string): Token[] {
     const blank = matchAt(BLANK, sql, at);
     if (blank) {
       at += blank[0].length;
+    } else if (sql.startsWith('/*', at)) {
+      at = commentEnd(sql, at);
     } else {
       const token = tokenAt(sql, at);
       tokens.push(token);
