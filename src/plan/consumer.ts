@@ -1,6 +1,6 @@
 import { engineOptions } from '../catalog/engine.js';
 import { type Consumer, fullName, type TableName } from '../model/flow.js';
-import { type Hazard, type ReversibleStep, step } from '../model/step.js';
+import { type Hazard, type ReversibleStep, type Step, step } from '../model/step.js';
 import { onCluster, quoteTable } from '../sql/quote.js';
 
 function commitsEveryBatch({ table }: Consumer): boolean {
@@ -14,16 +14,25 @@ export function whyUnpausable(consumer: Consumer): string | null {
     : null;
 }
 
+interface PauseStep extends ReversibleStep {
+  /** What it detaches. */
+  readonly table: TableName;
+}
+
+export const attachTable = (table: TableName, cluster: string | null): Step =>
+  step(`ATTACH TABLE IF NOT EXISTS ${quoteTable(table)}${onCluster(cluster)}`, `Bring ${fullName(table)} back.`);
+
 /**
  * Steps whose `up` stops the consumers and whose `down` starts them again: `stepsOf(steps, 'down')` is the order to
  * resume in. Each can be repeated, and a pause outlasts a restart of the server. Ask `whyUnpausable` first.
  */
-export function pauseSteps(consumers: readonly Consumer[], cluster: string | null): ReversibleStep[] {
-  const detach = (table: TableName, why: string, ...hazards: Hazard[]): ReversibleStep => {
+export function pauseSteps(consumers: readonly Consumer[], cluster: string | null): PauseStep[] {
+  const detach = (table: TableName, why: string, ...hazards: Hazard[]): PauseStep => {
     const name = quoteTable(table) + onCluster(cluster);
     return {
+      table,
       up: step(`DETACH TABLE IF EXISTS ${name} PERMANENTLY SYNC`, why, ...hazards),
-      down: step(`ATTACH TABLE IF NOT EXISTS ${name}`, `Bring ${fullName(table)} back.`),
+      down: attachTable(table, cluster),
     };
   };
   const byTable = new Map(consumers.map((consumer) => [quoteTable(consumer.table), consumer]));
