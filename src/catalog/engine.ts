@@ -41,3 +41,10 @@ export function distributionOf(table: Pick<Table, 'database' | 'engine' | 'engin
   const [cluster = '', database = '', name = '', shardingKey = null] = engineOptions(table).args;
   return { cluster, local: { database: database || table.database, name }, shardingKey };
 }
+
+/** The table that a Distributed or Buffer table passes its rows on to. */
+export function forwardOf(table: Pick<Table, 'database' | 'engine' | 'engineFull'>): TableName | undefined {
+  if (table.engine !== 'Buffer') return distributionOf(table)?.local;
+  const [database, name] = engineOptions(table).args;
+  return name ? { database: database || table.database, name } : undefined;
+}

@@ -12,11 +12,11 @@ import {
 import { compareText } from '../model/text.js';
 import { quoteTable } from '../sql/quote.js';
 import { describeConsumer, type Macros } from './consumer.js';
-import { distributionOf } from './engine.js';
-import { type Edge, isRelay, parsesJson } from './roles.js';
+import { distributionOf, forwardOf } from './engine.js';
+import { type Edge, isRelay, onlyCopies, parsesJson } from './roles.js';
 import { isView } from './tables.js';
 
-/** Tables as nodes and materialized views as edges. A Distributed table and its local table are one node. */
+/** Tables as nodes and materialized views as edges. A Distributed or Buffer table is one node with the table behind it. */
 class Graph {
   readonly edges: readonly Edge[];
   private readonly byName: ReadonlyMap<string, Table>;
@@ -59,8 +59,15 @@ class Graph {
   }
 
   private node(name: TableName): string {
-    const table = this.table(name);
-    return quoteTable(table ? this.storage(table) : name);
+    const passed = new Set([this.table(name)]);
+    let last = name;
+    for (const table of passed) {
+      if (!table) break;
+      last = table;
+      const behind = isView(table) ? table.target : forwardOf(table);
+      if (behind) passed.add(this.table(behind));
+    }
+    return quoteTable(last);
   }
 }
 
@@ -72,7 +79,9 @@ export function discoverFlows(tables: readonly Table[], macros: Macros): { flows
   const graph = new Graph(tables);
   const after = (edge: Edge): readonly Edge[] => graph.from(edge.view.target);
   const readsKafka = (edge: Edge): boolean => edge.source !== undefined && isKafka(edge.source);
-  const relays = new Set(graph.edges.filter((edge) => isRelay(edge, after(edge))));
+  const readers = (edge: Edge): Edge[] => graph.reach(after(edge), (next) => (onlyCopies(next) ? after(next) : []));
+  const relays = new Set(graph.edges.filter((edge) => isRelay(edge, readers(edge))));
+  const downstream = (edge: Edge): Edge[] => graph.reach(after(edge), after).filter((next) => next !== edge);
   const isFedByKafka = (edge: Edge): boolean =>
     graph.into(edge.view.source).some((before) => relays.has(before) && readsKafka(before));
   const candidates = graph.edges.filter((edge) => {
@@ -81,7 +90,7 @@ export function discoverFlows(tables: readonly Table[], macros: Macros): { flows
     const isOnlyReader = isFedByKafka(edge) && !graph.from(edge.view.source).some(parsesJson);
     return readsKafka(edge) || parsesJson(edge) || isOnlyReader;
   });
-  const dependents = new Set(graph.reach(candidates.flatMap(after), after));
+  const dependents = new Set(candidates.flatMap(downstream));
   const parsers = candidates.filter((edge) => !dependents.has(edge));
 
   const upstream = (edge: Edge): Edge[] =>
@@ -116,7 +125,7 @@ export function discoverFlows(tables: readonly Table[], macros: Macros): { flows
         consumers: consumersOf(edge),
         strandedViews: upstream(edge).flatMap((before) => (before.source ? [] : [before.view])),
         siblings: linksOf(graph.from(source).filter((other) => other !== edge && parsers.includes(other))),
-        dependents: linksOf(graph.reach(after(edge), after)),
+        dependents: linksOf(downstream(edge)),
         otherWriters: graph.into(target).flatMap((other) => (other === edge ? [] : [other.view])),
         cluster: null,
       });

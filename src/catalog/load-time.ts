@@ -16,6 +16,7 @@ export function loadTimeOf(source: Table, named?: string): Column | undefined {
   const finestFirst = [...temporal.filter(isTime), ...temporal.filter((column) => !isTime(column))];
   const defaultsToNow = ({ defaultKind, defaultExpression }: Column): boolean =>
     defaultKind !== 'ALIAS' &&
+    !/\b(add|subtract|plus|minus|(date|timestamp)_?(add|sub))\w*\(/i.test(defaultExpression) &&
     /^(\w+\()*(now|now64|nowInBlock|nowInBlock64|today|UTCTimestamp)\([^()]*\)[^+-]*$/i.test(defaultExpression);
   return finestFirst.find(defaultsToNow) ?? finestFirst.find((column) => column.inPartitionKey);
 }

@@ -46,6 +46,8 @@ function copiesText({ view, source }: Edge): boolean {
 const isRollup = ({ view }: Edge): boolean =>
   tokenize(view.select).some((token) => isToken(token, 'GROUP')) || /\b(count|sum|uniq)\w*\(/i.test(view.select);
 
+export const onlyCopies = (edge: Edge): boolean => !parsesJson(edge) && copiesText(edge) && !isRollup(edge);
+
 /** Whether the view only hands messages on to a raw table, for the views after it to parse. */
 export function isRelay(edge: Edge, next: readonly Edge[]): boolean {
   const own = extractions(edge);

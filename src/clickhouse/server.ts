@@ -20,7 +20,10 @@ const TURNED_AWAY = /AUTHENTICATION_FAILED|REQUIRED_PASSWORD|UNKNOWN_USER|WRONG_
 
 function explain(error: unknown, label: string): Error {
   if (error instanceof QueryError) return error;
-  const cause = error instanceof AggregateError ? messageOf(error.errors[0]) : messageOf(error);
+  const reported = error instanceof AggregateError ? messageOf(error.errors[0]) : messageOf(error);
+  const cause = /EPROTO.*(wrong version number|packet length)/.test(reported)
+    ? 'this port does not speak TLS'
+    : reported;
   const type = error instanceof ClickHouseError ? error.type : undefined;
   if (TURNED_AWAY.test(type ?? cause)) {
     return new ConnectionError(`Authentication failed at ${label}. Check CLICKHOUSE_USER and CLICKHOUSE_PASSWORD.`);
@@ -104,7 +107,9 @@ export async function openServer(url: URL, { user, password }: Credentials): Pro
   const patience = AbortSignal.timeout(GREETING_SECONDS * 1000);
   try {
     await Promise.race([
-      connection.rows('SELECT 1'),
+      connection.rows<{ one?: number } | null>('SELECT 1 AS one').then(([row]) => {
+        if (row?.one !== 1) throw explain(new Error('what answers there is not ClickHouse'), url.host);
+      }),
       new Promise((_, reject) => {
         patience.onabort = () => reject(explain(new Error(`silent for ${GREETING_SECONDS} s`), url.host));
       }),

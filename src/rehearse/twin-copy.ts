@@ -1,4 +1,4 @@
-import { distributionOf } from '../catalog/engine.js';
+import { forwardOf } from '../catalog/engine.js';
 import { isView } from '../catalog/tables.js';
 import { ConnectionError } from '../clickhouse/errors.js';
 import { DriftError } from '../model/error.js';
@@ -15,7 +15,7 @@ const definitionOf = (table: Table): string =>
 
 /** The names in a definition: `db.name`, and the `'db.name'` or `'name'` that `dictGet` and `joinGet` take. */
 function namesIn(table: Table): string[] {
-  const local = distributionOf(table)?.local;
+  const local = forwardOf(table);
   const written = tokenize(definitionOf(table)).flatMap((token, index, tokens) => {
     const isLookup = /^(dict|joinGet)/.test(tokens[index - 2]?.text ?? '') && isToken(tokens[index - 1], '(');
     if (isToken(tokens[index + 1], '.')) return [`${token.value}.${tokens[index + 2]?.value}`];

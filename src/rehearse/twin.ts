@@ -1,4 +1,4 @@
-import { distributionOf, engineOptions } from '../catalog/engine.js';
+import { forwardOf } from '../catalog/engine.js';
 import { type Connection, oneRow } from '../clickhouse/connection.js';
 import { openEmbedded } from '../clickhouse/embedded.js';
 import type { Catalog, TableName } from '../model/flow.js';
@@ -35,14 +35,6 @@ const SETUP = [
   'DETACH DATABASE default',
   'CREATE DATABASE default',
 ];
-
-/** The table that a Distributed or Buffer table passes its rows on to. */
-function behind({ engine, full }: Storage, database: string): TableName | undefined {
-  const table = { engine, engineFull: full, database };
-  if (engine !== 'Buffer') return distributionOf(table)?.local;
-  const [named, name] = engineOptions(table).args;
-  return name ? { database: named || database, name } : undefined;
-}
 
 /**
  * An embedded engine that takes production statements and contacts nothing. A Kafka table is a Null table there, with
@@ -129,7 +121,7 @@ export class Twin {
   }
 
   private async imitate(table: TableName, storage: Storage): Promise<void> {
-    const next = behind(storage, table.database);
+    const next = forwardOf({ ...table, engine: storage.engine, engineFull: storage.full });
     if (next) this.forwards.set(quoteTable(table), next);
     // MATERIALIZED, because `*` leaves those out as it does virtual columns.
     const additions = virtualColumnsOf(storage.engine).map(([name, type]) => {

@@ -1,0 +1,159 @@
+import { spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { connect } from '../../src/clickhouse/connect.js';
+import { describeError } from '../../src/clickhouse/errors.js';
+import { PASSWORDS } from '../support/engine.js';
+import { useLab } from '../support/lab.js';
+
+const lab = useLab();
+
+async function listening(server) {
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => {
+    server.closeAllConnections();
+    server.close();
+  });
+  return `127.0.0.1:${server.address().port}`;
+}
+const serve = (handler) => listening(createServer(handler));
+
+async function opened(options) {
+  const connection = await connect(options);
+  onTestFinished(() => connection.close());
+  return connection;
+}
+
+test.skipIf(spawnSync('openssl', ['version']).status !== 0)('TLS needs an authority that Node trusts', async () => {
+  const [key, cert] = ['key.pem', 'cert.pem'].map((name) => join(lab.folder, name));
+  const request = 'req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
+  spawnSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert]);
+  const host = await listening(
+    createTlsServer({ key: readFileSync(key), cert: readFileSync(cert) }, lab.engine.handle),
+  );
+  await lab.flow({ id: 'Int64' });
+  const args = ['flows', '--url', `https://${host}`];
+  expect(await lab.drift(args)).toMatchObject({ code: 2, stderr: expect.stringContaining('NODE_EXTRA_CA_CERTS') });
+  expect((await lab.succeed(args, { env: { NODE_EXTRA_CA_CERTS: cert } })).stdout).toContain('lake.events');
+  await expect(connect({ url: `http://${host}` })).rejects.toThrow('8443 with https');
+});
+
+test('https to a plain port says which port to use', async () => {
+  await expect(connect({ url: lab.engine.url.replace('http', 'https') })).rejects.toThrow(
+    /^No answer .* not speak TLS.*8123/,
+  );
+});
+
+test('a closed port is named, and the password is not', async () => {
+  const server = createServer();
+  const host = await listening(server);
+  await once(server.close(), 'close');
+  const { code, stderr } = await lab.drift(['flows', '--url', `http://me:hunter2@${host}`]);
+  expect([code, stderr.includes(host), stderr.includes('hunter2')]).toEqual([2, true, false]);
+});
+
+test('credentials in the URL win, and a wrong one is told apart from a dead server', async () => {
+  const url = lab.engine.url.replace('//', `//reader:${PASSWORDS.reader.replace('-', '%2D')}@`);
+  const connection = await opened({ url, user: 'default', password: 'wrong' });
+  await expect(connection.execute('DROP DATABASE raw')).rejects.toMatchObject({ type: 'READONLY' });
+  await expect(connect({ url: lab.engine.url, user: 'reader', password: 'wrong' })).rejects.toThrow(
+    'Authentication failed',
+  );
+});
+
+test.each([
+  [200, '<html>Welcome</html>', /not JSON/],
+  [200, '', /not ClickHouse/],
+  [200, '{"status":"ok"}', /not ClickHouse/],
+  [502, '<html>\n<h1>Bad Gateway</h1></html>', /No answer from ClickHouse/],
+  [401, '', /No answer from ClickHouse/],
+])('status %i with %j is not ClickHouse', async (status, body, message) => {
+  const host = await serve((_, response) => response.writeHead(status).end(body));
+  await expect(connect({ url: `http://${host}` })).rejects.toThrow(message);
+});
+
+test.each(['localhost:8123', 'tcp://host:9000', 'http://', 'http://me:100%@host'])('%s is no URL', async (url) => {
+  await expect(connect({ url })).rejects.toThrow(/^--url \(or CLICKHOUSE_URL\) must be/);
+});
+
+test('a dropped read is sent again, and a dropped write is not', async () => {
+  const connection = await opened({ url: lab.engine.url });
+  let drops = 0;
+  lab.engine.intercept = (_, request) => {
+    if (drops++ % 2 === 0) request.socket.destroy();
+  };
+  expect(await connection.rows('SELECT 7 AS n')).toEqual([{ n: 7 }]);
+  await expect(connection.execute('SELECT 8')).rejects.toThrow('No answer');
+  expect(drops).toBe(3);
+});
+
+test.each([
+  'Code: 241. DB::Exception: Memory limit exceeded. (MEMORY_LIMIT_EXCEEDED)\n',
+  '{"exception": "Code: 241. DB::Exception: Memory limit exceeded. (MEMORY_LIMIT_EXCEEDED)"}\n',
+  '\r\n__exception__\r\nabcdef\r\nCode: 241. DB::Exception: Memory limit exceeded. (MEMORY_LIMIT_EXCEEDED)\n73 abcdef\r\n__exception__\r\n',
+])('an error after the first rows is an error (%#)', async (ending) => {
+  let requests = 0;
+  const host = await serve((request, response) =>
+    requests++ === 0 ? lab.engine.handle(request, response) : response.end(`{"n":1}\n${ending}`),
+  );
+  const connection = await opened({ url: `http://${host}` });
+  await expect(connection.rows('SELECT n')).rejects.toMatchObject({ type: 'MEMORY_LIMIT_EXCEEDED' });
+});
+
+test('a value that looks like an error is a value', async () => {
+  const connection = await opened({ url: lab.engine.url });
+  const text = '\nCode: 1. DB::Exception: no';
+  expect(await connection.rows("SELECT '\\nCode: 1. DB::Exception: no' AS text")).toEqual([{ text }]);
+});
+
+test('an abort stops the wait and kills the query', async () => {
+  const controller = new AbortController();
+  const connection = (await opened({ url: lab.engine.url })).until(controller.signal);
+  lab.engine.intercept = (sql) => {
+    if (!sql.includes('slow')) return;
+    controller.abort(new Error('enough'));
+    return new Promise(() => {});
+  };
+  await expect(connection.rows("SELECT 'slow'")).rejects.toThrow('enough');
+  expect(lab.engine.statements.at(-1)).toMatch(/^KILL QUERY WHERE query_id = 'drift-/);
+});
+
+test.each([
+  "SELECT toInt8(materialize('s3cret'))",
+  "SELECT CAST(materialize('s3cret'), 'Enum8(\\'a\\' = 1)')",
+  "SELECT toUUID(materialize('s3cret'))",
+  "SELECT toDecimal32(materialize('1s3cret'), 2)",
+  "SELECT parseDateTime(materialize('s3cret'), '%Y')",
+  "SELECT materialize('{s3cret')::JSON",
+  "SELECT base64Decode(materialize('s3cret!'))",
+  "SELECT toFixedString(materialize('s3cret'), 2)",
+  "SELECT toTimeZone(now(), 's3cret')",
+  "SELECT absent('s3cret')",
+  "SELECT 's3cret' 's3cret' (",
+])('the error of %s holds no value', async (sql) => {
+  const connection = await opened({ url: lab.engine.url });
+  await expect(connection.rows(sql)).rejects.toThrow(/^(?![\s\S]*s3cret)[\s\S]*[A-Z_]{7}/);
+});
+
+test('an error holds no password from a URL', () => {
+  expect(describeError('DB::Exception: Cannot reach http://me:hunter2@host/ (NETWORK_ERROR)')).toBe(
+    'Cannot reach http://host/ (NETWORK_ERROR)',
+  );
+});
+
+test('an embedded folder keeps its tables, and a missing one is not created', async () => {
+  const url = `embedded:${lab.folder}`;
+  const first = await connect({ url });
+  await first.execute('CREATE DATABASE kept');
+  await expect(connect({ url })).rejects.toThrow('Is another process using its folder?');
+  await first.close();
+  await expect(first.rows('SELECT 1')).rejects.toThrow('stopped');
+  const second = await connect({ url });
+  expect(await second.rows('EXISTS DATABASE kept')).toEqual([{ result: 1 }]);
+  await second.close();
+  await expect(connect({ url: `${url}/absent` })).rejects.toThrow('does not exist');
+});
