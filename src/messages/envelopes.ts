@@ -46,7 +46,7 @@ export function fileTable(path: string, format: string, columns?: readonly Typed
 /** RowBinary, which carries any bytes as they are. */
 function encode(messages: readonly Message[]): Buffer {
   const sizeOf = ({ value, topic = '', key, headers = [] }: Message): number =>
-    headers.flat().reduce((sum, text) => sum + Buffer.byteLength(text) + LONGEST_VARINT, 0) +
+    headers.reduce((sum, [name, text]) => sum + Buffer.byteLength(name) + text.length + 2 * LONGEST_VARINT, 0) +
     (FIXED_BYTES + 4 * LONGEST_VARINT + Buffer.byteLength(topic) + (key?.length ?? 0) + value.length);
   const buffer = Buffer.allocUnsafe(messages.reduce((sum, message) => sum + sizeOf(message), 0));
   let at = 0;

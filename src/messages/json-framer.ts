@@ -60,7 +60,15 @@ export class JsonFramer extends Framer {
         if (this.startLine > 0 && this.startsAnother(byte)) this.close(at);
         this.startsLine = false;
         this.previous = byte;
-        if (this.startLine > 0 || this.starts(byte, at)) this.follow(byte, at);
+        if (this.startLine > 0) {
+          this.follow(byte, at);
+        } else if (this.starts(byte, at)) {
+          const end = this.layout === 'lines' ? chunk.indexOf(LF, at) : -1;
+          // The usual case needs no look at its bytes: closed or not, a line ends its message if the next starts one.
+          if (end > 0 && chunk[end + 1] === OPEN_OBJECT && byte === OPEN_OBJECT && chunk[end - 1] === CLOSE_OBJECT)
+            at = end - 1;
+          else this.follow(byte, at);
+        }
       }
     }
   }
