@@ -1,0 +1,190 @@
+// The gate: one regular expression, made from a pilot, that admits the messages in which every (path, kind) is known
+// to be harmless. Those are only counted; all others are descended. It may refuse a harmless message, never the reverse.
+import { ANY_KEY, ELEMENTS, isWildcard, keyOf, type Path } from '../model/path.js';
+import { hasKind, type Kind, nodesUnder, OBJECT_KINDS, type ProfileNode, tallyOf } from '../model/profile.js';
+import { countOf } from '../model/tally.js';
+import { quoteString } from '../sql/quote.js';
+import type { ReadTree } from '../view/read-tree.js';
+import type { Gate } from './descent.js';
+import { valuesAt } from './json-sql.js';
+import type { Profile } from './profile.js';
+import { type Capacity, capacityOf, isProven, keepsAnything } from './proof.js';
+
+/** Past this, RE2's automaton no longer fits its cache, and the descent is faster. */
+const LONGEST_PATTERN = 24_000;
+const MOST_COUNTERS = 80;
+/** The gate pays only if it admits most messages. */
+const MOST_REFUSED = 0.4;
+const FREE_LEVELS = 6;
+
+const MESSAGE = '_drift_message';
+const STRING = String.raw`"(?:[^"\\]|\\.)*"`;
+const BARE = String.raw`[\w.+-]+`;
+const NOT_NULL_BARE = String.raw`[-\dtf][\w.+-]*`;
+// `isValidJSON` vouches for the commas.
+const GAP = String.raw`[,\s]*`;
+
+const anyOf = (patterns: readonly string[]): string =>
+  patterns.length === 1 ? (patterns[0] ?? '') : `(?:${patterns.join('|')})`;
+const escaped = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+/** A key that producers write in one way only. */
+const isPlainKey = (key: string): boolean => /^[^"\\\p{Cc}\uFFFD]*$/u.test(key);
+
+function freeForm(open: string, close: string): string {
+  let pattern = '';
+  for (let level = 0; level < FREE_LEVELS; level++) {
+    pattern = `\\${open}(?:${STRING}|[^"\\${open}\\${close}]${pattern && `|${pattern}`})*\\${close}`;
+  }
+  return pattern;
+}
+
+/** The scalars that fit all of these capacities. */
+function scalarsWithin(capacities: readonly Capacity[]): string[] {
+  const most = (kind: Kind): number => Math.min(...capacities.map((capacity) => capacity.get(kind) ?? 0));
+  const digits = Math.min(18, most('integer'));
+  const sign = most('negative') > digits ? '-?' : '';
+  // A number with an exponent may be printed as an integer of any length, so it is left to the descent.
+  const fraction = most('float') > 0 ? String.raw`(?:\.\d+)?` : '';
+  const nineteenDigits = most('integer') >= 19 ? [String.raw`[1-8]\d{18}`] : [];
+  return [
+    ...(most('string') > 0 ? [STRING] : []),
+    ...(most('bool') > 0 ? ['true|false'] : []),
+    ...(digits > 0 ? [`${sign}\\d{1,${digits}}${fraction}`, ...nineteenDigits] : []),
+  ];
+}
+
+class GateBuilder {
+  /** The share of the pilot in which the commonest refused (path, kind) occurs. */
+  refused = 0;
+  /** Whether the pattern has a part in which any key may occur. */
+  hasFreeKeys = false;
+  readonly keys: string[] = [];
+  readonly tracked: ProfileNode[] = [];
+
+  constructor(
+    private readonly pilot: Profile,
+    private readonly tree: ReadTree,
+    private readonly isHarmless: (path: Path) => boolean,
+  ) {}
+
+  /** The pattern for the values at a node; `null` where none is admitted. */
+  value(node: ProfileNode): string | null {
+    const trees = this.tree.at(node.path);
+    if (!this.isHarmless(node.path) || trees.some(({ isEmbedded, isPositional }) => isEmbedded || isPositional))
+      return this.refuse(node);
+    const isRead = trees.length > 0;
+    if (isRead && node.path.length > 0) this.tracked.push(node);
+    const expects = trees.flatMap((tree) => tree.expects ?? []);
+    const reads = trees.flatMap(({ valueReads }) => valueReads).filter(({ type }) => type.kind === 'scalar');
+    // What the pilot cannot prove is replayed on every message anyway.
+    const capacities = reads.flatMap(
+      (read) => (!keepsAnything(read) && isProven(read, [this.pilot.root]) && capacityOf(read)) || [],
+    );
+    const options: string[] = isRead && node.path.length > 0 && node.kinds.has('null') ? ['null'] : [];
+    if (capacities.length > 0) options.push(...(expects.length > 0 ? [] : scalarsWithin(capacities)));
+    else if (expects.length === 0 && node.path.length > 0) options.push(STRING, isRead ? NOT_NULL_BARE : BARE);
+    if (capacities.length === 0) options.push(...this.containers(node, trees, expects));
+    return options.length > 0 ? anyOf(options) : this.refuse(node);
+  }
+
+  private containers(node: ProfileNode, trees: readonly ReadTree[], expects: readonly string[]): string[] {
+    const hasObjects = hasKind(node, OBJECT_KINDS) && !expects.includes('array');
+    const hasArrays = hasKind(node, ['array', 'emptyArray']) && !expects.includes('object');
+    if (trees.some((tree) => tree.isTakenWhole) && trees.every(({ children }) => children.size === 0)) {
+      this.hasFreeKeys ||= hasObjects || hasArrays;
+      return [...(hasObjects ? [freeForm('{', '}')] : []), ...(hasArrays ? [freeForm('[', ']')] : [])];
+    }
+    return [...(hasObjects ? [this.object(node)] : []), ...(hasArrays ? [this.array(node)] : [])];
+  }
+
+  private object(node: ProfileNode): string {
+    const keysByValue = new Map<string, string[]>();
+    const keep = this.pilot.descent.maps.find(({ path }) => path.join('\0') === node.path.join('\0'))?.keep;
+    for (const [segment, child] of node.children) {
+      if (segment === ELEMENTS) continue;
+      // A pattern cannot say "any key but these".
+      const isSayable = segment === ANY_KEY ? keep?.length === 0 : isPlainKey(segment);
+      const value = isSayable ? this.value(child) : this.refuse(child);
+      if (value === null) continue;
+      this.hasFreeKeys ||= segment === ANY_KEY;
+      this.keys.push(segment);
+      keysByValue.set(value, [
+        ...(keysByValue.get(value) ?? []),
+        segment === ANY_KEY ? STRING.slice(1, -1) : escaped(keyOf(segment)),
+      ]);
+    }
+    const members = [...keysByValue].map(([value, keys]) => `"${anyOf(keys)}": ?${value}`);
+    return members.length > 0 ? `\\{\\s*(?:${anyOf(members)}${GAP})*\\}` : '\\{\\}';
+  }
+
+  private array(node: ProfileNode): string {
+    const child = node.children.get(ELEMENTS);
+    const element = child && this.value(child);
+    if (!child || !element) return '\\[\\]';
+    // Without a real separator, a number that is too long would pass as two.
+    const hasNumbers = !/^\\[{[]/.test(element);
+    return hasNumbers
+      ? `\\[(?:\\s*(?:${element})(?:\\s*,\\s*(?:${element}))*\\s*)?\\]`
+      : `\\[(?:\\s*${element}${GAP})*\\]`;
+  }
+
+  private refuse(node: ProfileNode): null {
+    this.refused = Math.max(this.refused, countOf(tallyOf(node)) / countOf(tallyOf(this.pilot.root)));
+    return null;
+  }
+}
+
+/** Conditions for a gated message to have the path, and for its first value there to start with `text`. */
+function probesFor(
+  path: Path,
+  builder: GateBuilder,
+  tree: ReadTree,
+): { has: string; begins: (text: string) => string } {
+  const segment = path.at(-1) ?? '';
+  if (!isWildcard(segment) && !builder.hasFreeKeys && builder.keys.filter((key) => key === segment).length === 1) {
+    // In a gated message, a key that the pattern has in one place only can be found by a plain search.
+    // One that could also be the end of a string and the start of the next token cannot.
+    const needle = `"${keyOf(segment)}":`;
+    const at = (text: string): string => `position(${MESSAGE}, ${quoteString(text)})`;
+    if (/^\w/.test(segment)) {
+      return {
+        has: `${at(needle)} > 0`,
+        begins: (text) =>
+          `${at(needle)} > 0 AND (${at(needle + text)} = ${at(needle)} OR ${at(`${needle} ${text}`)} = ${at(needle)})`,
+      };
+    }
+  }
+  const values = valuesAt(MESSAGE, path, tree);
+  const begins = (text: string): string => `startsWith(${values}[1], ${quoteString(text)})`;
+  if (path.some(isWildcard)) {
+    if (segment !== ELEMENTS || path.slice(0, -1).some(isWildcard) || path.length === 1)
+      return { has: `notEmpty(${values})`, begins };
+    const array = probesFor(path.slice(0, -1), builder, tree);
+    return { has: `(${array.begins('[')}) AND NOT (${array.begins('[]')})`, begins };
+  }
+  const parent = path.slice(0, -1).map((key) => quoteString(keyOf(key)));
+
+  return { has: `has(JSONExtractKeys(${[MESSAGE, ...parent].join(', ')}), ${quoteString(keyOf(segment))})`, begins };
+}
+
+/** A gate for messages like the pilot's, or nothing where it would not pay. `isHarmless` says which paths raise no finding. */
+export function buildGate(pilot: Profile, tree: ReadTree, isHarmless: (path: Path) => boolean): Gate | undefined {
+  if (!pilot.isComplete || nodesUnder(pilot.root).length === 1) return undefined;
+  const builder = new GateBuilder(pilot, tree, isHarmless);
+  const pattern = builder.value(pilot.root);
+  if (!pattern || pattern.length > LONGEST_PATTERN || builder.refused > MOST_REFUSED) return undefined;
+  const counters = builder.tracked.flatMap((node): Gate['counters'] => {
+    const { path } = node;
+    const { has, begins } = probesFor(path, builder, tree);
+    if (!node.kinds.has('null')) return [{ path, kind: 'gated', condition: has }];
+    return [
+      { path, kind: 'gated', condition: `(${has}) AND NOT (${begins('n')})` },
+      { path, kind: 'null', condition: begins('n') },
+    ];
+  });
+  if (counters.length > MOST_COUNTERS) return undefined;
+  return {
+    condition: `match(${MESSAGE}, ${quoteString(`^\\s*${pattern}\\s*$`)}) AND isValidJSON(${MESSAGE})`,
+    counters,
+  };
+}

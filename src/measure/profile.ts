@@ -1,0 +1,200 @@
+import { ANY_KEY, ELEMENTS, formatPath, type Path, pathId, samePath, segmentOf, startsWith } from '../model/path.js';
+import { hasKind, KINDS, type Kind, type KindTally, nodeAt, nodesUnder, type ProfileNode } from '../model/profile.js';
+import { addTallies, countOf, NO_MESSAGES } from '../model/tally.js';
+import { formatCount } from '../model/text.js';
+import type { ReadTree } from '../view/read-tree.js';
+import { type Descent, type DescentRow, descentQuery, type MapSpec, MOST_GROUPS, ROOT_ID } from './descent.js';
+import { fieldsOfMap } from './maps.js';
+import type { Scan } from './scan.js';
+
+export const MOST_LEVELS = 32;
+/** The depths to try, since each level costs time whether or not a message reaches it. */
+const DEPTHS = [3, 6, 12, MOST_LEVELS];
+const MOST_PASSES = 12;
+const MOST_APART = 5000;
+const MOST_CLOSED = 300;
+
+export interface Profile {
+  readonly root: ProfileNode;
+  /** The first and the last load time in each slice. */
+  readonly times: ReadonlyMap<number, readonly [number, number]>;
+  /** False where there were too many paths to list: then a path that is not listed may still be there. */
+  readonly isComplete: boolean;
+  /** What was not inspected. */
+  readonly notes: readonly string[];
+  /** The query that gave it, as a start for a wider one. */
+  readonly descent: Descent;
+}
+
+/** What is known about a document before it is profiled. */
+export interface Guide {
+  readonly tree: ReadTree;
+  /** Objects that the config calls maps. */
+  readonly maps: readonly Path[];
+  /** Unread paths that have been accepted. */
+  readonly accepted: readonly Path[];
+}
+
+const emptyNode = (path: Path): ProfileNode => ({ path, kinds: new Map(), children: new Map() });
+
+function record(node: ProfileNode, kind: Kind, tally: KindTally): void {
+  const before = node.kinds.get(kind);
+  const occurrences = tally.occurrences + (before?.occurrences ?? 0);
+  node.kinds.set(kind, before ? { ...addTallies([before, tally]), occurrences, longest: before.longest } : tally);
+}
+
+function buildTree(scan: Scan, rows: readonly DescentRow[], { gate }: Descent): ProfileNode {
+  const root = emptyNode([]);
+  const byParent = new Map<string, DescentRow[]>();
+  const add = (node: ProfileNode, row: DescentRow): void =>
+    record(node, KINDS[row.kind] ?? 'invalid', {
+      ...scan.tallyFrom(row),
+      occurrences: row.occurrences,
+      longest: row.longest,
+    });
+  for (const row of rows) {
+    if (row.id === ROOT_ID) add(root, row);
+    else if (!byParent.get(row.parent)?.push(row)) byParent.set(row.parent, [row]);
+  }
+  const pending = new Map([[ROOT_ID, root]]);
+  for (const [id, parent] of pending) {
+    for (const row of byParent.get(id) ?? []) {
+      const segment = row.wildcard || segmentOf(row.key);
+      const node = parent.children.get(segment) ?? emptyNode([...parent.path, segment]);
+      parent.children.set(segment, node);
+      add(node, row);
+      if (!pending.has(row.id)) pending.set(row.id, node);
+    }
+  }
+  const gated = rows.flatMap((row) => (row.id === ROOT_ID ? row.gated : []));
+  gate?.counters.forEach(({ path, kind }, index) => {
+    // The first counter is the message itself.
+    const counts = new Map(
+      gated.map(([slice, sums]) => [slice, Number(sums[index + 1])] as const).filter(([, count]) => count > 0),
+    );
+    const parent = nodeAt(root, path.slice(0, -1));
+    if (counts.size === 0 || !parent) return;
+    const node = nodeAt(root, path) ?? emptyNode(path);
+    parent.children.set(path.at(-1) ?? '', node);
+    const tally = { ...NO_MESSAGES, counts };
+    record(node, kind, { ...tally, occurrences: countOf(tally), longest: 0 });
+  });
+  return root;
+}
+
+function timesOf(rows: readonly DescentRow[]): Profile['times'] {
+  const times = new Map<number, readonly [number, number]>();
+  for (const { slices, firsts, lasts } of rows.filter(({ id }) => id === ROOT_ID)) {
+    slices[0].map(Number).forEach((code, index) => {
+      const seen = [...(times.get(code) ?? []), firsts[1][index] ?? 0, lasts[1][index] ?? 0];
+      times.set(code, [Math.min(...seen), Math.max(...seen)]);
+    });
+  }
+  return times;
+}
+
+function namedKeys(path: Path, { tree, accepted }: Guide): Set<string> {
+  const read = tree.at(path).flatMap(({ children }) => [...children.keys()]);
+  const reviewed = accepted.flatMap((one) =>
+    one.length === path.length + 1 && startsWith(one, path) ? one.slice(-1) : [],
+  );
+  return new Set([...read, ...reviewed].filter((key) => key !== ANY_KEY && key !== ELEMENTS));
+}
+
+export function firstDescent(document: string, guide: Guide, isDetailed: boolean): Descent {
+  const trees = guide.tree.all();
+  const read = trees.filter(({ children }) => children.has(ANY_KEY)).map(({ path }) => path);
+  // An object with both fields and data keys is judged anew each time, or a new field in it would never show.
+  const accepted = guide.accepted
+    .filter((path) => path.at(-1) === ANY_KEY)
+    .map((path) => path.slice(0, -1))
+    .filter((path) => namedKeys(path, guide).size === 0);
+  const maps = [...new Map([...read, ...guide.maps, ...accepted].map((path) => [pathId(path), path])).values()];
+  const deepest = Math.max(...trees.map(({ path }) => path.length));
+  return {
+    document,
+    depth: Math.min(MOST_LEVELS, Math.max(DEPTHS[0] ?? 1, deepest + 1)),
+    maps: maps.map((path) => ({ path, keep: [...namedKeys(path, { ...guide, accepted: [] })] })),
+    embedded: trees.filter(({ isEmbedded }) => isEmbedded).map(({ path }) => path),
+    ...{ closed: [], apart: [], mendsNumbers: false, isDetailed },
+  };
+}
+
+/** Walks the nodes that matter: not those inside a value that is kept whole, nor those inside a map just found. */
+function survey(
+  root: ProfileNode,
+  descent: Descent,
+  guide: Guide,
+): { maps: MapSpec[]; closed: Path[]; cut: Path[]; deepest: number } {
+  const found = { maps: [] as MapSpec[], closed: [] as Path[], cut: [] as Path[], deepest: 0 };
+  const nodes = [root];
+  for (const node of nodes) {
+    const { path } = node;
+    found.deepest = Math.max(found.deepest, path.length);
+    if (!hasKind(node, ['object', 'array', 'gated'])) continue;
+    const trees = guide.tree.at(path);
+    if (trees.some((tree) => tree.isTakenWhole) && trees.every(({ children }) => children.size === 0)) {
+      if (hasKind(node, ['object', 'array'])) found.closed.push(path);
+      continue;
+    }
+    if (path.length >= descent.depth && hasKind(node, ['object', 'array'])) found.cut.push(path);
+    const keep = descent.maps.some((map) => samePath(map.path, path))
+      ? null
+      : fieldsOfMap(node, namedKeys(path, guide));
+    if (keep) found.maps.push({ path, keep });
+    for (const [segment, child] of node.children) if (!keep || keep.includes(segment)) nodes.push(child);
+  }
+  return found;
+}
+
+/** Profiles the messages, running the query again until it has found the depth and the maps, and no two paths clash. */
+export async function profileMessages(scan: Scan, start: Descent, guide: Guide): Promise<Profile> {
+  let descent = start;
+  for (let pass = 1; ; pass++) {
+    const rows = await scan.rows<DescentRow>(descentQuery(scan, descent));
+    const root = buildTree(scan, rows, descent);
+    const { maps, closed, cut, deepest } = survey(root, descent, guide);
+    const clashing = rows.filter(({ id, otherId }) => id !== otherId).flatMap(({ id, otherId }) => [id, otherId]);
+    const isFull = rows.length >= MOST_GROUPS;
+    const closesMore = closed.length > descent.closed.length && descent.closed.length < MOST_CLOSED;
+    // Most clashes go away with the keys of a new map.
+    const apart =
+      maps.length > 0 || isFull ? descent.apart : [...new Set([...descent.apart, ...clashing])].slice(0, MOST_APART);
+    const next: Descent = {
+      ...descent,
+      depth: cut.length > 0 ? (DEPTHS.find((depth) => depth > descent.depth) ?? MOST_LEVELS) : descent.depth,
+      maps: [...descent.maps, ...maps],
+      closed: closesMore ? closed.slice(0, MOST_CLOSED) : descent.closed,
+      apart,
+      mendsNumbers: descent.mendsNumbers || rows.some(({ unparsed }) => unparsed),
+    };
+    const hasChanged =
+      maps.length > 0 ||
+      next.depth > descent.depth ||
+      apart.length > descent.apart.length ||
+      next.mendsNumbers !== descent.mendsNumbers ||
+      (isFull && closesMore);
+    if (hasChanged && pass < MOST_PASSES) {
+      descent = next;
+      continue;
+    }
+    const isComplete = !hasChanged && !isFull && clashing.length === 0;
+    const notes = [
+      ...cut
+        .slice(0, 1)
+        .map((path) => `nothing below ${MOST_LEVELS} levels was inspected, as under ${formatPath(path.slice(0, 3))}`),
+      ...(isComplete
+        ? []
+        : [
+            `the messages have too many paths: only the ${formatCount(nodesUnder(root).length)} commonest were inspected. Name the maps in drift.yaml`,
+          ]),
+    ];
+    return {
+      root,
+      times: timesOf(rows),
+      isComplete,
+      notes,
+      descent: { ...next, depth: Math.min(MOST_LEVELS, deepest + 1) },
+    };
+  }
+}
