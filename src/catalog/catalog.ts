@@ -21,7 +21,10 @@ async function readMacros(connection: Connection): Promise<Macros> {
 
 export async function readCatalog(connection: Connection, cluster?: string): Promise<Catalog> {
   const [server, tables, macros] = await Promise.all([
-    oneRow<Pick<Catalog, 'version' | 'timeZone'>>(connection, 'SELECT version() AS version, timezone() AS timeZone'),
+    oneRow<Pick<Catalog, 'version' | 'timeZone' | 'now'>>(
+      connection,
+      'SELECT version() AS version, timezone() AS timeZone, toUInt32(now()) AS now',
+    ),
     readTables(connection),
     readMacros(connection),
   ]);

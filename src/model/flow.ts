@@ -90,6 +90,8 @@ export interface Catalog {
   /** As in `26.7.1.1`. */
   readonly version: string;
   readonly timeZone: string;
+  /** The server's clock, in seconds since 1970. */
+  readonly now: number;
   /** Every table and view outside the system databases. */
   readonly tables: readonly Table[];
   /** Sorted by target. */

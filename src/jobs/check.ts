@@ -1,0 +1,121 @@
+import { namesOf } from '../catalog/select.js';
+import type { Evidence } from '../measure/evidence.js';
+import { DriftError, messageOf } from '../model/error.js';
+import type { Finding, FlowReport, Report } from '../model/finding.js';
+import { type BrokenChain, type Flow, fullName } from '../model/flow.js';
+import { tallyOf } from '../model/profile.js';
+import { seriesOf } from '../model/tally.js';
+import { compareText } from '../model/text.js';
+import { isoTime, judge } from '../rules/judge.js';
+import { inspectFlow, invocationFor, withinTimeout } from './inspect.js';
+import { forEachFlow, type Run, withRun } from './run.js';
+import type { ScanOptions } from './scan-options.js';
+
+export interface CheckOptions extends ScanOptions {
+  /** A column of the source to break each finding down by. */
+  readonly by?: string;
+  /** Include example values. Without it no message value is in the report. */
+  readonly showValues?: boolean;
+}
+
+const NOTHING_SEEN = {
+  reason: null,
+  messages: 0,
+  inspected: 0,
+  window: null,
+  timeline: null,
+  notes: [],
+  hasBaseline: false,
+};
+
+function reportBroken(chain: BrokenChain): FlowReport {
+  const subject = chain.target ?? chain.view ?? chain.consumers[0]?.table;
+  const finding: Finding = {
+    id: `${subject ? fullName(subject) : ''}:broken-flow`,
+    rule: 'broken-flow',
+    severity: 'error',
+    ...{
+      path: null,
+      column: null,
+      count: 0,
+      countExact: true,
+      firstSeen: null,
+      lastSeen: null,
+      example: null,
+      location: null,
+    },
+    message: chain.problem,
+    detail: null,
+    fix: 'Create or attach the missing link. A migration or a backfill that was cut off does so when it is run again.',
+    accept: null,
+  };
+  return { ...namesOf(chain), status: 'drift', ...NOTHING_SEEN, findings: [finding] };
+}
+
+/** Why a flow that was measured must still not be called clean. */
+function doubtAbout({ window, documents }: Evidence, findings: readonly Finding[], isNamed: boolean): string | null {
+  const empty = findings.find(({ rule }) => rule === 'no-messages');
+  if (window.messages === 0 && isNamed) return empty?.message ?? 'the window is empty';
+  const isClean = findings.every(({ severity }) => severity === 'info');
+  return (isClean && documents.find(({ profile }) => !profile.isComplete)?.profile.notes.at(-1)) || null;
+}
+
+function reportOn(run: Run, evidence: Evidence): FlowReport {
+  const { flow, window, inspected, documents, notes, review } = evidence;
+  const { description, timeColumn } = window.scan.messages;
+  const findings = judge(evidence, invocationFor(run, flow));
+  const reason = doubtAbout(evidence, findings, Boolean(run.options.topic?.length));
+  const root = timeColumn === null ? undefined : documents[0]?.profile.root;
+  return {
+    ...namesOf(flow),
+    status: reason ? 'unchecked' : findings.some(({ severity }) => severity !== 'info') ? 'drift' : 'ok',
+    reason,
+    // Messages keep arriving between one query and the next.
+    messages: Math.max(window.messages, inspected),
+    inspected,
+    window: description,
+    timeline: root
+      ? { start: isoTime(window.start), periodSeconds: window.periodSeconds, inspected: seriesOf(tallyOf(root)) }
+      : null,
+    notes,
+    hasBaseline: review.baseline !== null,
+    findings,
+  };
+}
+
+async function checkFlow(run: Run, flow: Flow, options: CheckOptions): Promise<FlowReport> {
+  try {
+    return reportOn(run, await withinTimeout(run, (signal) => inspectFlow(run, flow, signal, options)));
+  } catch (error) {
+    options.signal?.throwIfAborted();
+    return { ...namesOf(flow), status: 'unchecked', ...NOTHING_SEEN, reason: messageOf(error), findings: [] };
+  }
+}
+
+/** Two views that write to one target would give their findings the same ids. */
+function withUniqueIds(flows: readonly FlowReport[]): FlowReport[] {
+  const taken = new Set<string>();
+  return flows.map((flow) => ({
+    ...flow,
+    findings: flow.findings.map((finding) =>
+      taken.size < taken.add(finding.id).size ? finding : { ...finding, id: `${finding.id}:${flow.view}` },
+    ),
+  }));
+}
+
+/** Compares each flow's messages with its view and its target. A flow that cannot be checked is `unchecked`, not an error. */
+export function check(options: CheckOptions = {}): Promise<Report> {
+  return withRun(options, async (run) => {
+    if (run.catalog.flows.length + run.catalog.broken.length === 0) {
+      throw new DriftError(
+        `No flow was found at ${run.connection.label}: no materialized view that this user may see parses messages.`,
+      );
+    }
+    const flows = [
+      ...(await forEachFlow(run, (flow) => checkFlow(run, flow, options))),
+      ...run.broken.map(reportBroken),
+    ];
+    const order = ({ target, topic }: FlowReport): string => target ?? `\uffff${topic}`;
+    return { version: 1, flows: withUniqueIds(flows.sort((left, right) => compareText(order(left), order(right)))) };
+  });
+}

@@ -1,0 +1,78 @@
+import { handleOf } from '../catalog/select.js';
+import { type Evidence, measureFlow } from '../measure/evidence.js';
+import { DriftError } from '../model/error.js';
+import { type Flow, sameTable } from '../model/flow.js';
+import type { Invocation } from '../rules/judge.js';
+import { openMessages } from './open-messages.js';
+import type { Run } from './run.js';
+
+export interface InspectOptions {
+  readonly by?: string | undefined;
+  readonly showValues?: boolean | undefined;
+  /** For `plan`, which needs every kind of every path. */
+  readonly isDetailed?: boolean;
+}
+
+/** Runs `work` with a signal that aborts when the flow's time is up. */
+export async function withinTimeout<T>({ limits }: Run, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const controller = new AbortController();
+  const reason = new DriftError(
+    `it timed out after ${limits.timeoutSeconds} s. Raise --timeout, or lower --max-messages`,
+  );
+  const timer = setTimeout(() => controller.abort(reason), limits.timeoutSeconds * 1000);
+  try {
+    return await work(controller.signal);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** Measures one flow of a run. Its queries, and later ones through the evidence, stop when `signal` aborts. */
+export async function inspectFlow(
+  run: Run,
+  flow: Flow,
+  signal: AbortSignal,
+  options: InspectOptions = {},
+): Promise<Evidence> {
+  const messages = await openMessages(run, flow);
+  const siblings = await Promise.all(
+    flow.siblings.map(async (link) => ({
+      ...link,
+      review: await run.reviewOf(link.target),
+      isChecked: run.flows.some(({ view }) => sameTable(view, link.view)),
+    })),
+  );
+  return measureFlow(
+    flow,
+    { ...messages, connection: messages.connection.until(signal) },
+    {
+      review: await run.reviewOf(flow.target),
+      siblings,
+      reportsUnrouted: run.flows.find(({ source }) => sameTable(source, flow.source)) === flow,
+      maxMessages: run.limits.maxMessages,
+      by: options.by,
+      showValues: options.showValues ?? false,
+      isDetailed: options.isDetailed ?? false,
+    },
+  );
+}
+
+const REPEATED_OPTIONS = {
+  since: '--since',
+  timeColumn: '--time-column',
+  sample: '--sample',
+  brokers: '--brokers',
+  schema: '--schema',
+  migrations: '--migrations',
+  cluster: '--cluster',
+  config: '--config',
+};
+
+/** How a suggested command names this flow and these messages. The URL is left out, since it may hold a password. */
+export function invocationFor({ catalog, options }: Run, flow: Flow): Invocation {
+  const given = new Map(Object.entries(options));
+  const words = Object.entries(REPEATED_OPTIONS).flatMap(([key, flag]) =>
+    given.get(key) ? [flag, String(given.get(key))] : [],
+  );
+  return { handle: handleOf(flow, catalog), options: words };
+}

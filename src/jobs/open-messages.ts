@@ -1,0 +1,25 @@
+import type { Messages } from '../measure/messages.js';
+import { sourceMessages } from '../messages/source.js';
+import { DriftError } from '../model/error.js';
+import { type Flow, fullName, isKafka } from '../model/flow.js';
+import type { Run } from './run.js';
+
+/** The messages to judge a flow on. */
+export async function openMessages({ connection, catalog, limits, options }: Run, flow: Flow): Promise<Messages> {
+  const { source } = flow;
+  if (isKafka(source) || source.engine === 'Null') {
+    throw new DriftError(`${fullName(source)} stores no messages: give --brokers or --sample`);
+  }
+  const { since } = limits;
+  const window =
+    'secondsAgo' in since
+      ? { from: catalog.now - since.secondsAgo, description: `last ${since.text}` }
+      : 'at' in since
+        ? { from: since.at, description: `since ${since.text}` }
+        : { from: null, description: 'all time' };
+  return sourceMessages(connection, flow, {
+    ...window,
+    isRequired: options.since !== undefined,
+    timeColumn: options.timeColumn,
+  });
+}

@@ -1,0 +1,47 @@
+import pLimit from 'p-limit';
+import { isFlow, selectChains } from '../catalog/select.js';
+import { loadReviews } from '../config/reviews.js';
+import type { BrokenChain, Flow, TableName } from '../model/flow.js';
+import type { Review } from '../model/review.js';
+import { type Limits, parseLimits, type ScanOptions } from './scan-options.js';
+import { type Site, withSite } from './site.js';
+
+const FLOWS_AT_A_TIME = 3;
+
+/** What the flows of one `check`, `accept` or `plan` share. */
+export interface Run extends Site {
+  readonly options: ScanOptions;
+  readonly limits: Limits;
+  readonly reviewOf: (target: TableName) => Promise<Review>;
+  /** The chosen flows, without those that the config skips. */
+  readonly flows: readonly Flow[];
+  readonly broken: readonly BrokenChain[];
+}
+
+/** Checks the options and the config first, so that a mistake in them costs no scan. */
+export async function withRun<T>(options: ScanOptions, work: (run: Run) => Promise<T>): Promise<T> {
+  const limits = parseLimits(options);
+  const reviewOf = await loadReviews(options);
+  return withSite(options, async (site) => {
+    const flows: Flow[] = [];
+    const broken: BrokenChain[] = [];
+    for (const chain of selectChains(site.catalog, options.topic)) {
+      const table = chain.target ?? chain.consumers[0]?.table;
+      if (table && (await reviewOf(table)).settings.skip) continue;
+      if (isFlow(chain)) flows.push(chain);
+      else broken.push(chain);
+    }
+    return work({ ...site, options, limits, reviewOf, flows, broken });
+  });
+}
+
+/** Works on a few flows at a time, and tells how far it is. */
+export function forEachFlow<T>({ flows, options }: Run, work: (flow: Flow) => Promise<T>): Promise<T[]> {
+  let done = 0;
+  return pLimit(FLOWS_AT_A_TIME).map(flows, async (flow) => {
+    options.onProgress?.(`Inspecting ${flow.target.name} (${done} of ${flows.length} flows done)`);
+    const result = await work(flow);
+    done++;
+    return result;
+  });
+}

@@ -1,0 +1,37 @@
+import type { Throw } from '../measure/replay.js';
+import { takesValue } from '../view/read-tree.js';
+import type { Observation, Rule } from './rule.js';
+
+const STALLS = 'the consumer stalls on such a message, and writes its block to the source again with each retry';
+
+export const viewThrows: Rule<Observation & { thrown?: Throw }> = {
+  id: 'view-throws',
+  severity: 'error',
+  find: ({ throws, filterError, reading }) => {
+    if (filterError) {
+      const fix = 'Give the filter conversions that cannot throw, such as toInt64OrNull.';
+      return [
+        {
+          qualifier: 'filter',
+          isEstimate: true,
+          message: `the view's filter throws ${filterError}`,
+          detail: STALLS,
+          fix,
+        },
+      ];
+    }
+    return throws.map((thrown) => {
+      const { output, error, tally } = thrown;
+      return {
+        thrown,
+        path: reading.reads.find((read) => read.column === output.name && takesValue(read))?.field.origins[0]?.path,
+        column: output.name,
+        tally,
+        isEstimate: tally === null || output.value.kind !== 'field',
+        message: `the column ${output.name} throws ${error}`,
+        detail: STALLS,
+        fix: ['plan'],
+      };
+    });
+  },
+};
