@@ -124,6 +124,7 @@ export async function replayMigrations(twin: Twin, folder: string, options: Repl
   return {
     version,
     timeZone: 'UTC',
+    now: Math.floor(Date.now() / 1000),
     tables,
     broken,
     flows: flows.map((flow) => ({ ...flow, cluster: clusterOf(flow) })),
