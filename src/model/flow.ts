@@ -74,6 +74,10 @@ export interface Flow extends Link {
   /** The other views that write to the target. */
   readonly otherWriters: readonly View[];
   readonly cluster: string | null;
+  /** Where a Distributed target keeps its rows on other hosts than the flow runs on. */
+  readonly storageCluster?: string;
+  /** Why the cluster could not be detected. Only this server is read then. */
+  readonly clusterProblem?: string;
 }
 
 /** Messages that reach no target, because a link is missing. */
@@ -109,3 +113,7 @@ export const isKafka = (table: Table): boolean => table.engine === 'Kafka';
 
 export const findColumn = (table: Table, name: string): Column | undefined =>
   table.columns.find((column) => column.name === name);
+
+/** Whether the server's release is from before this year, as in `24`. */
+export const isOlderThan = ({ version }: Pick<Catalog, 'version'>, major: number): boolean =>
+  Number.parseInt(version, 10) < major;
