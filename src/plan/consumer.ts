@@ -3,7 +3,7 @@ import { type Consumer, fullName, type TableName } from '../model/flow.js';
 import { type Hazard, type ReversibleStep, type Step, step } from '../model/step.js';
 import { onCluster, quoteTable } from '../sql/quote.js';
 
-function commitsEveryBatch({ table }: Consumer): boolean {
+export function commitsEveryBatch({ table }: Consumer): boolean {
   return /^(1|true)$/i.test(engineOptions(table).settings.get('kafka_commit_every_batch') ?? '');
 }
 

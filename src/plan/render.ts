@@ -36,3 +36,15 @@ export const renderSteps = (steps: readonly Step[]): string => steps.map(renderS
 /** Whether a server with the default `max_query_size` takes the step, comment and all. */
 export const fitsOneQuery = (step: Step): boolean =>
   Buffer.byteLength(renderStep(step)) + HEADER_BYTES <= MAX_QUERY_BYTES;
+
+/** Builds one result from all the items, or else from halves of them until each fits. */
+export function inBatches<Item, Built>(
+  items: readonly Item[],
+  build: (batch: readonly Item[]) => Built,
+  fits: (built: Built) => boolean,
+): Built[] {
+  const built = build(items);
+  if (items.length <= 1 || fits(built)) return [built];
+  const half = Math.ceil(items.length / 2);
+  return [items.slice(0, half), items.slice(half)].flatMap((batch) => inBatches(batch, build, fits));
+}

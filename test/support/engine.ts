@@ -13,7 +13,7 @@ export const PASSWORDS = { default: '', reader: 'only-looking' };
 
 const REQUEST_OPTIONS = /^(query|query_id|database|default_format|wait_end_of_query|client_protocol_version)$/;
 
-function configFor(broker) {
+function configFor(broker, consumes) {
   // A replica on the engine's own `tcp_port` is read in process, so each shard shows the same rows.
   const port = broker.split(':')[1];
   const shard = `<shard><replica><host>127.0.0.1</host><port>${port}</port></replica></shard>`;
@@ -22,6 +22,7 @@ function configFor(broker) {
     <remote_servers><solo>${shard}</solo><pair>${shard.repeat(2)}</pair></remote_servers>
     <macros><stage>test</stage></macros>
     <background_message_broker_schedule_pool_size>12</background_message_broker_schedule_pool_size>
+    <message_queue_disable_insertion>${!consumes}</message_queue_disable_insertion>
     <named_collections><kafka>
       <kafka_broker_list>${broker}</kafka_broker_list>
       <kafka_flush_interval_ms>150</kafka_flush_interval_ms>
@@ -31,9 +32,10 @@ function configFor(broker) {
   </clickhouse>`;
 }
 
-export async function startEngine({ broker, compatibility = process.env.DRIFT_TEST_COMPATIBILITY }) {
+/** With `consumes: false` Kafka tables never join their group, so dropping one does not wait for the broker. */
+export async function startEngine({ broker, consumes = true, compatibility = process.env.DRIFT_TEST_COMPATIBILITY }) {
   const folder = mkdtempSync(join(tmpdir(), 'drift-test-engine-'));
-  writeFileSync(join(folder, 'config.xml'), configFor(broker));
+  writeFileSync(join(folder, 'config.xml'), configFor(broker, consumes));
   const open = () =>
     new Session(join(folder, 'data'), { connectionArgs: [`--config-file=${join(folder, 'config.xml')}`] });
   // The engine shuts down with its last session.

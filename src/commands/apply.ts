@@ -1,0 +1,45 @@
+import type { Argv } from 'yargs';
+import { plural, printable } from '../model/text.js';
+import { flag, SITE_OPTIONS } from './options.js';
+import { EXIT, interruption, print, showProgress } from './terminal.js';
+
+const hidden = <Option>(option: Option) => ({ ...option, hidden: true });
+
+/** The file says which flow and which cluster. Those options are taken all the same, as by every command. */
+const withFile = (command: Argv) =>
+  command.positional('file', { type: 'string', demandOption: true, describe: 'A migration file' }).options({
+    url: SITE_OPTIONS.url,
+    down: flag('Take the down section of a goose or dbmate file'),
+    topic: hidden(SITE_OPTIONS.topic),
+    cluster: hidden(SITE_OPTIONS.cluster),
+    config: hidden(SITE_OPTIONS.config),
+  });
+
+export const verifyCommand = (cli: Argv): Argv =>
+  cli.command(
+    'verify <file>',
+    "Say whether a migration's guard would pass here, and change nothing",
+    (command) => withFile(command).example('$0 verify migrations/000042_clicks_add_tier.up.sql', 'Exit 0 if it would'),
+    async (options) => {
+      const { verify } = await import('../jobs/apply.js');
+      const objection = await verify({ ...options, signal: interruption(), onProgress: showProgress });
+      const verdict = objection ? `would stop it here: ${objection}. Plan again against this server.` : 'passes here.';
+      print(printable(`The guard of ${options.file} ${verdict}`));
+      process.exitCode = objection ? EXIT.drift : EXIT.ok;
+    },
+  );
+
+export const applyCommand = (cli: Argv): Argv =>
+  cli.command(
+    'apply <file>',
+    'Run one migration file, for teams with no runner',
+    (command) =>
+      withFile(command)
+        .example('$0 apply migrations/000042_clicks_add_tier.up.sql', 'Make the change')
+        .example('$0 apply migrations/000042_clicks_add_tier.down.sql', 'Undo it'),
+    async (options) => {
+      const { apply } = await import('../jobs/apply.js');
+      const statements = await apply({ ...options, signal: interruption(), onProgress: showProgress });
+      print(printable(`Applied ${options.file}: ${plural(statements, 'statement')}.`));
+    },
+  );

@@ -1,0 +1,70 @@
+import { QueryError } from '../clickhouse/errors.js';
+import { countLostValues } from '../measure/stored-values.js';
+import type { ColumnChange, ModifyColumn } from '../model/change.js';
+import { type Flow, findColumn, fullName, isOlderThan } from '../model/flow.js';
+import { listSome, plural, shellCommand } from '../model/text.js';
+import { tiesOf, viewsUsing, whyUnalterable } from '../plan/limits.js';
+import type { Rehearsal } from '../rehearse/rehearsal.js';
+import { familyOf, isNullable, isNumeric, parseType } from '../sql/types.js';
+import type { Site } from './site.js';
+
+async function whyStoredValuesBreak(site: Site, flow: Flow, change: ModifyColumn): Promise<string | null> {
+  if (site.isOffline) return null;
+  try {
+    const lost = await countLostValues(site.connection, flow, change);
+    return lost > 0 ? `that would round, erase or fail on the value stored in ${plural(lost, 'row')}` : null;
+  } catch (error) {
+    if (!(error instanceof QueryError)) throw error;
+    return `its stored values could not be tried in that type: ${error.message}`;
+  }
+}
+
+/** A wider type of the same kind, which the expressions that read the column still take. */
+function keepsKind({ from, type }: ModifyColumn): boolean {
+  const [before, after] = [parseType(from), parseType(type)];
+  const isAlike = familyOf(before) === familyOf(after) || (isNumeric(before) && isNumeric(after));
+  return isAlike && before.kind === after.kind && isNullable(before) === isNullable(after);
+}
+
+async function whyTypeStays(
+  site: Site,
+  flow: Flow,
+  rehearsal: Rehearsal,
+  change: ModifyColumn,
+): Promise<string | null> {
+  const ties = tiesOf(flow, change.name);
+  // The embedded engine rebuilds an index, which older servers refuse to do.
+  const fixed = ties.find(({ kind }) => kind !== 'other' && (kind !== 'index' || isOlderThan(site.catalog, 26)));
+  if (fixed) return `it ${fixed.text}`;
+  const outcome = await rehearsal.tryColumn(change);
+  const tied = ties.length > 0 ? `it ${listSome(ties.map(({ text }) => text))}` : '';
+  const users = listSome(viewsUsing(flow, change.name).map(fullName));
+  if (outcome.status === 'failed') {
+    const suspects = outcome.view ? [] : [tied, users && `it is used by ${users}`];
+    return [...suspects, outcome.reason].filter(Boolean).join(', and ');
+  }
+  if (outcome.status === 'skipped') {
+    const risk = tied || (users && !keepsKind(change) && `it is used by ${users}`);
+    if (risk) return `${risk}, and the change could not be rehearsed: ${outcome.reason}`;
+  }
+  return whyStoredValuesBreak(site, flow, change);
+}
+
+/** Says why a change to a column of the target cannot be made, and what to do in its place. */
+export function vetoFor(
+  site: Site,
+  flow: Flow,
+  rehearsal: Rehearsal,
+): (change: ColumnChange) => Promise<string | null> {
+  const unalterable = whyUnalterable(flow);
+  return async (change) => {
+    if (unalterable || change.kind === 'add') return unalterable;
+    const { name, from, type } = change;
+    if (from === type || !findColumn(flow.storage, name)) return null;
+    const reason = await whyTypeStays(site, flow, rehearsal, change);
+    const sibling = shellCommand(`PATH:${type}=${name}_v2`);
+    return (
+      reason && `${name} cannot become ${type}: ${reason}. Put the field in a sibling column with --add ${sibling}`
+    );
+  };
+}

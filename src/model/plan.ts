@@ -1,0 +1,29 @@
+import type { ColumnChange, LeftToPerson } from './change.js';
+import type { FlowNames } from './finding.js';
+import type { Hazard, Strategy } from './step.js';
+
+/** A migration that was written. */
+export interface WrittenMigration {
+  /** The view's SELECT. */
+  readonly select: { readonly before: string; readonly after: string };
+  readonly columns: readonly ColumnChange[];
+  /** Changes to a typed Kafka table. */
+  readonly sourceColumns: readonly ColumnChange[];
+  readonly strategy: Strategy;
+  /** Why that strategy. */
+  readonly reason: string;
+  readonly hazards: { readonly up: readonly Hazard[]; readonly down: readonly Hazard[] };
+  readonly warnings: readonly string[];
+  /** Why it was not rehearsed, or `null` where it was. */
+  readonly unrehearsed: string | null;
+  readonly files: readonly string[];
+}
+
+export interface FlowPlan extends FlowNames {
+  readonly migration: WrittenMigration | null;
+  readonly left: readonly LeftToPerson[];
+}
+
+export interface Plan {
+  readonly flows: readonly FlowPlan[];
+}

@@ -1,0 +1,75 @@
+import { distributionOf } from '../catalog/engine.js';
+import { type Flow, findColumn, fullName, sameTable, type Table, type View } from '../model/flow.js';
+import { Cursor } from '../sql/cursor.js';
+import { isToken, tokenize } from '../sql/tokens.js';
+
+/** Something in a table's definition that ties a column to its type. */
+export interface Tie {
+  readonly kind: 'key' | 'projection' | 'index' | 'other';
+  /** To follow the column's name, as in `is in the sorting key`. */
+  readonly text: string;
+}
+
+function mentions(sql: string, column: string): boolean {
+  return tokenize(sql).some((token, index, tokens) => {
+    const isStar = isToken(token, '*') && ['SELECT', ',', '.'].some((text) => isToken(tokens[index - 1], text));
+    const isName = (token.kind === 'word' || token.kind === 'name') && !isToken(tokens[index + 1], '(');
+    return isStar || (isName && token.value === column);
+  });
+}
+
+/** The indexes, projections, constraints and column TTLs between the brackets of a CREATE TABLE. */
+function elementTies(table: Table, column: string): Tie[] {
+  const cursor = new Cursor(table.createQuery);
+  cursor.skipTo('(');
+  if (!cursor.take('(')) return [];
+  const readElement = (): Tie[] => {
+    // The server quotes the name of every column, so a bare word is a keyword.
+    const first = cursor.next();
+    const name = first.kind === 'word' ? cursor.next().value : first.value;
+    if (first.kind !== 'word') cursor.skipTo('TTL', ',', ')');
+    if (!mentions(cursor.text(cursor.skipTo(',', ')')), column)) return [];
+    if (first.kind !== 'word') return [{ kind: 'other', text: `is in the TTL of ${name}` }];
+    const kind = first.text.toLowerCase();
+    return [{ kind: kind === 'index' || kind === 'projection' ? kind : 'other', text: `is in the ${kind} ${name}` }];
+  };
+  return cursor.list(readElement).flat();
+}
+
+export function tiesOf({ storage, target }: Flow, name: string): Tie[] {
+  const column = findColumn(storage, name);
+  const cursor = new Cursor(storage.engineFull);
+  const engine = cursor.text(cursor.skipTo('PARTITION', 'PRIMARY', 'ORDER'));
+  cursor.skipTo('TTL');
+  const ttl = cursor.text(cursor.skipTo('SETTINGS'));
+  const tie = (holds: unknown, kind: Tie['kind'], text: string): Tie[] => (holds ? [{ kind, text }] : []);
+  return [
+    ...tie(column?.inSortingKey, 'key', 'is in the sorting key'),
+    ...tie(column?.inPartitionKey, 'key', 'is in the partition key'),
+    ...tie(mentions(distributionOf(target)?.shardingKey ?? '', name), 'key', 'is in the sharding key'),
+    ...elementTies(storage, name),
+    ...tie(mentions(engine, name), 'other', `is an argument of ${storage.engine}`),
+    ...tie(mentions(ttl, name), 'other', "is in the table's TTL"),
+    ...tie(/Delta|Gorilla|T64|FPC|GCD|ALP/.test(column?.codec ?? ''), 'other', `has ${column?.codec}`),
+    ...tie(column?.defaultKind, 'other', `has a ${column?.defaultKind} expression`),
+    ...storage.columns.flatMap((other) =>
+      tie(mentions(other.defaultExpression, name), 'other', `is in the ${other.defaultKind} of ${other.name}`),
+    ),
+  ];
+}
+
+/** The other views that read this column of the target, or write to it. */
+export function viewsUsing(flow: Flow, column: string): View[] {
+  const readers = flow.dependents
+    .map(({ view }) => view)
+    .filter(({ source }) => sameTable(source, flow.target) || sameTable(source, flow.storage));
+  return [...readers, ...flow.otherWriters].filter(({ select }) => mentions(select, column));
+}
+
+/** Why no column of this flow's target can be changed from here, or `null`. */
+export function whyUnalterable({ storage }: Flow): string | null {
+  if (/MergeTree$|^(Memory|Null)$/.test(storage.engine)) return null;
+  return storage.engine === 'Distributed'
+    ? `the local table of ${fullName(storage)} is not on this server. Change it by hand, or plan against a server that has it`
+    : `${fullName(storage)} is a ${storage.engine} table, which an ALTER cannot change safely. Change it by hand`;
+}

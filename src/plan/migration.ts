@@ -1,0 +1,86 @@
+import { MAX_QUERY_BYTES } from '../clickhouse/connection.js';
+import type { FlowChange } from '../model/change.js';
+import { DriftError } from '../model/error.js';
+import { type Catalog, fullName, isOlderThan } from '../model/flow.js';
+import { type Migration, type Strategy, stepsOf } from '../model/step.js';
+import { layoutSelect } from '../sql/layout.js';
+import { whyUndroppable } from './definitions.js';
+import { guardSteps } from './guard.js';
+import { markerOf } from './marker.js';
+import { orderSteps } from './order.js';
+import { fitsOneQuery } from './render.js';
+import { type Choice, chooseStrategy } from './strategy.js';
+
+export interface PlannedMigration extends Migration, Choice {
+  /** What to know before running it, beyond the hazards of its steps. */
+  readonly warnings: readonly string[];
+}
+
+const SLACK_BYTES = 1024;
+
+function nameOf({ flow, columns }: FlowChange): string {
+  const table = flow.view.ownsTarget ? flow.view.name : flow.target.name;
+  if (columns.length === 0) return `${table}_change_view`;
+  const verb = columns.every(({ kind }) => kind === 'add') ? 'add' : 'change';
+  return `${table}_${verb}_${columns.length > 3 ? `${columns.length}_columns` : columns.map(({ name }) => name).join('_')}`;
+}
+
+/** About how long the longer of the two new definitions is. The server limits what it stores as it does a statement. */
+function storedBytes({ flow: { view, storage }, select, columns }: FlowChange): number {
+  const added = columns.filter((column) => column.kind === 'add');
+  const declare = ({ name, type }: { name: string; type: string }): string => `    \`${name}\` ${type},\n`;
+  const extras = added.map(({ comment, codec }) => (comment ? ` COMMENT '${comment}' ${codec}` : codec));
+  const indents = '    '.repeat(storage.columns.length);
+  const definitions = [
+    [storage.createQuery, indents, ...added.map(declare), ...extras],
+    [layoutSelect(select), ...[...view.columns, ...added].map(declare)],
+  ];
+  return Math.max(...definitions.map((parts) => Buffer.byteLength(parts.join('')))) + SLACK_BYTES;
+}
+
+function warningsOf({ flow, columns }: FlowChange, strategy: Strategy, catalog: Catalog): string[] {
+  const { view, storage } = flow;
+  const warnings: string[] = [];
+  if (view.ownsTarget && columns.length > 0)
+    warnings.push(`The inner table of ${fullName(view)} has another name on every server, so plan against each one.`);
+  if ((strategy === 'online' || whyUndroppable(view, catalog)) && isOlderThan(catalog, 24))
+    warnings.push(
+      "MODIFY QUERY may need allow_experimental_alter_materialized_view_structure = 1 in the runner's profile.",
+    );
+  if (flow.clusterProblem || (storage.engine.startsWith('Replicated') && flow.cluster === null)) {
+    const cause = flow.clusterProblem ? `: ${flow.clusterProblem}` : '';
+    warnings.push(
+      `No cluster was found for ${fullName(storage)}${cause}. If other servers hold it too, give --cluster.`,
+    );
+  }
+  return warnings;
+}
+
+/** Puts a change in order, behind its guard. `stored` is the same change, spelled as a server would store it. */
+export function planMigration(
+  change: FlowChange,
+  stored: FlowChange,
+  catalog: Catalog,
+  asked?: Strategy,
+): PlannedMigration {
+  const { view, target } = change.flow;
+  const choice = chooseStrategy(change, catalog, asked);
+  const guard = guardSteps([change, stored], choice.strategy, catalog);
+  const steps = orderSteps(change, choice.strategy, catalog);
+  const fits = [...guard, ...stepsOf(steps, 'up'), ...stepsOf(steps, 'down')].every(fitsOneQuery);
+  if (!fits || storedBytes(change) > MAX_QUERY_BYTES) {
+    throw new DriftError(
+      `${fullName(view)} or its target would be too long for ClickHouse: max_query_size is ${MAX_QUERY_BYTES / 1024} KiB. ` +
+        'Take fewer fields with --add, or keep a wide object whole with --add PATH:String.',
+    );
+  }
+  const warnings = warningsOf(change, choice.strategy, catalog);
+  const header = [
+    `Changes ${fullName(view)} and ${fullName(target)}. Written by drift plan.`,
+    `Strategy: ${choice.strategy} (${choice.reason}).`,
+    'After a failure, mend the cause and run it again. Every statement can be repeated.',
+    ...warnings,
+    markerOf(change, stored),
+  ];
+  return { ...choice, name: nameOf(change), header, guard, steps, warnings };
+}

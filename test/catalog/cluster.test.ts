@@ -1,0 +1,79 @@
+import { expect, test } from 'vitest';
+import { assignClusters, candidateClusters } from '../../src/catalog/cluster.js';
+import { describeDisagreement, readReplicaDifferences } from '../../src/catalog/replicas.js';
+import { withSite } from '../../src/jobs/site.js';
+import { ADD_TIER, draft, outline } from '../support/changes.js';
+import { PASSWORDS } from '../support/engine.js';
+import { useLab } from '../support/lab.js';
+
+const lab = useLab({ consumes: false });
+const onSite = (work, cluster?) =>
+  withSite({ url: lab.engine.url, user: 'reader', password: PASSWORDS.reader, cluster }, work);
+const shape = (name, shards, ownReplicas, hosts = shards * ownReplicas) => ({ name, shards, hosts, ownReplicas });
+
+test.each([
+  [
+    'replicas listed as shards, or shards as replicas',
+    2,
+    [shape('flat', 6, 1), shape('all', 1, 6), shape('main', 3, 2)],
+    ['main'],
+  ],
+  ['a single node with the stock clusters', 1, [shape('default', 1, 1), shape('test_shard_localhost', 1, 1)], []],
+  ['a cluster that this server is not in', 2, [shape('far', 2, 0, 4)], []],
+  ['the most shards, then the macro', 2, [shape('a', 1, 2), shape('b', 2, 2), shape('ours', 2, 2)], ['ours', 'b', 'a']],
+])('candidates among %s', (_, replicas, shapes, expected) => {
+  expect(candidateClusters(shapes, replicas, new Map([['cluster', 'ours']])).map(({ name }) => name)).toEqual(expected);
+});
+
+test('a replicated table that fits no cluster is read on this server alone', async () => {
+  await lab.flow({ id: 'Int64' });
+  const [flow] = await onSite(({ connection, catalog: { flows } }) => {
+    const replicated = { ...flows[0], storage: { ...flows[0].storage, engine: 'ReplicatedMergeTree' } };
+    return assignClusters(connection, [replicated], new Map(), undefined);
+  });
+  expect([flow.cluster, flow.clusterProblem]).toEqual([null, undefined]);
+});
+
+test.each(['recreate', 'pause', 'online'])('%s on a cluster says so in every statement', async (strategy) => {
+  await lab.flow({ id: 'Int64' }, { consumer: true });
+  const before = await lab.definitions();
+  const { up, down, outcome } = await draft(lab, ADD_TIER, { cluster: 'pair', strategy });
+  expect([...up, ...down].filter((sql) => !/ ON CLUSTER pair\b|clusterAllReplicas\('pair'/.test(sql))).toEqual([]);
+  expect(outcome).toEqual({ status: 'passed' });
+  await lab.sql(...up, ...down);
+  expect(await lab.definitions()).toBe(before);
+});
+
+test.each([
+  ['solo', 'lake.everywhere', null],
+  ['pair', 'lake.everywhere', 'pair'],
+  ['solo', 'lake.events', null],
+])(
+  'a Distributed table on %s changes with its local table, where the view writes to %s',
+  async (name, target, cluster) => {
+    await lab.flow({ id: 'Int64' });
+    await lab.sql(
+      `CREATE TABLE lake.everywhere AS lake.events ENGINE = Distributed(${name}, lake, events, rand())`,
+      'DROP VIEW raw.events_mv',
+      `CREATE MATERIALIZED VIEW raw.events_mv TO ${target} AS SELECT JSONExtractInt(message, 'id') AS id FROM raw.events`,
+    );
+    expect(await onSite(async ({ catalog }) => catalog.flows[0].cluster)).toBe(cluster);
+    const { up, down, outcome } = await draft(lab, ADD_TIER, { topic: 'events_mv' });
+    expect(outline(up)).toEqual(['ALTER lake.events', 'ALTER lake.everywhere', 'ALTER raw.events_mv']);
+    expect([outline(down), outcome.status]).toEqual([outline(up).reverse(), 'passed']);
+    await lab.sql(...up);
+    await lab.load([{ id: 1, tier: 'gold' }]);
+    expect(await lab.sql('SELECT DISTINCT tier FROM lake.everywhere')).toBe('gold');
+  },
+);
+
+test('hosts that agree raise nothing, and those that do not are named', async () => {
+  await lab.flow({ id: 'Int64' });
+  expect(
+    await onSite(({ connection, catalog }) => readReplicaDifferences(connection, catalog.flows[0]), 'pair'),
+  ).toEqual([]);
+  const hosts = Object.entries({ a: '2', b: '1', c: '1', d: '' }).map(([host, digest]) => ({ host, digest }));
+  expect(describeDisagreement('raw.events_mv', hosts)).toBe(
+    'raw.events_mv is missing on d, and is not the same on a as on b',
+  );
+});

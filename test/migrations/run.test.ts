@@ -1,0 +1,71 @@
+import { execFile } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { expect, test } from 'vitest';
+import { ADD_TIER, draft } from '../support/changes.js';
+import { asTcpBlocks } from '../support/go-driver.js';
+import { useLab } from '../support/lab.js';
+
+const lab = useLab({ consumes: false });
+const DBMATE = fileURLToPath(new URL('../../node_modules/.bin/dbmate', import.meta.url));
+
+function fillTheDisk() {
+  lab.engine.intercept = (sql) => {
+    if (/^ALTER/m.test(sql)) throw new Error('Code: 243. DB::Exception: The disk is full. (NOT_ENOUGH_SPACE)');
+  };
+  return () => {
+    lab.engine.intercept = () => {};
+  };
+}
+
+test('apply says where it stopped, and finishes when it is run again', async () => {
+  await lab.flow({ id: 'Int64' }, { consumer: true });
+  const before = await lab.definitions();
+  const [{ path }] = (await draft(lab, ADD_TIER, { runner: 'goose' })).files;
+  const freeTheDisk = fillTheDisk();
+  const failed = await lab.drift(['apply', path]);
+  expect([failed.code, failed.stdout]).toEqual([2, '']);
+  expect(failed.stderr).toMatch(/\.sql:\d+: statement 7 of 10 .*NOT_ENOUGH_SPACE.*a consumer may be stopped/);
+  freeTheDisk();
+  await lab.succeed(['apply', path]);
+  expect(await lab.columns()).toHaveProperty('tier');
+  await lab.succeed(['apply', path, '--down']);
+  expect(await lab.definitions()).toBe(before);
+});
+
+test('verify only reads, and tells a stale migration from a file that it cannot judge', async () => {
+  await lab.flow({ id: 'Int64' });
+  const [{ path }] = (await draft(lab)).files;
+  const verify = (file) => lab.drift(['verify', file], { user: 'reader' });
+  expect((await verify(path)).code).toBe(0);
+  await lab.sql('ALTER TABLE lake.events ADD COLUMN tier UInt8');
+  expect(await verify(path)).toMatchObject({ code: 1, stdout: expect.stringContaining('another type in tier') });
+  expect(await lab.drift(['apply', path])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('before anything'),
+  });
+  expect(await verify(lab.write('1_a.up.sql', 'SELECT 1'))).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('no guard'),
+  });
+  expect(await verify('absent.sql')).toMatchObject({ code: 2, stderr: expect.stringContaining('absent.sql') });
+});
+
+test('the real dbmate finishes a migration that failed halfway, and rolls it back', async () => {
+  await lab.flow({ id: 'Int64' }, { consumer: true });
+  const before = await lab.definitions();
+  const { out, files } = await draft(lab, ADD_TIER, { runner: 'dbmate' });
+  lab.engine.encode = asTcpBlocks;
+  const options = ['--url', `clickhouse+${lab.engine.url}/default`, '--migrations-dir', out, '--no-dump-schema'];
+  const dbmate = (command) =>
+    promisify(execFile)(process.execPath, [DBMATE, ...options, command], { cwd: lab.folder, env: {} });
+  const freeTheDisk = fillTheDisk();
+  await expect(dbmate('migrate')).rejects.toThrow('NOT_ENOUGH_SPACE');
+  freeTheDisk();
+  await dbmate('migrate');
+  await lab.load([{ id: 1, tier: 'gold' }]);
+  expect(await lab.sql('SELECT tier FROM lake.events')).toBe('gold');
+  for (const _ of files) await dbmate('rollback');
+  await lab.sql('DROP TABLE default.schema_migrations SYNC');
+  expect(await lab.definitions()).toBe(before);
+});
