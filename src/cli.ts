@@ -3,12 +3,13 @@ import { createRequire } from 'node:module';
 import yargs from 'yargs';
 import { hideBin } from 'yargs/helpers';
 import { applyCommand, verifyCommand } from './commands/apply.js';
+import { backfillCommand } from './commands/backfill.js';
 import { checkCommand } from './commands/check.js';
 import { flowsCommand } from './commands/flows.js';
 import { EXIT, printError } from './commands/terminal.js';
 import { DriftError, messageOf } from './model/error.js';
 
-const COMMANDS = [flowsCommand, checkCommand, verifyCommand, applyCommand];
+const COMMANDS = [flowsCommand, checkCommand, verifyCommand, applyCommand, backfillCommand];
 
 const { version } = createRequire(import.meta.url)('#package') as { version: string };
 

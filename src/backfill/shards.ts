@@ -1,0 +1,64 @@
+import { distributionOf } from '../catalog/engine.js';
+import { type Connection, oneRow } from '../clickhouse/connection.js';
+import { type Catalog, fullName, sameTable, type Table } from '../model/flow.js';
+import { quoteString } from '../sql/quote.js';
+import { columnsIn } from './columns.js';
+import { type Recipe, Unfit } from './recipe.js';
+
+export interface Placement {
+  /** The Distributed tables in front of the source and the target. */
+  readonly distributed: readonly Table[];
+  /** Says that other shards are left, where there are any. */
+  readonly note: string | null;
+}
+
+async function readShards(connection: Connection, cluster: string) {
+  const macro = /^\{(\w+)\}$/.exec(cluster)?.[1];
+  const name = macro ? `getMacro(${quoteString(macro)})` : quoteString(cluster);
+  const { count, here } = await oneRow<{ count: number; here: number }>(
+    connection,
+    `SELECT toUInt32(uniqExact(shard_num)) AS count, minIf(shard_num, is_local) AS here FROM system.clusters WHERE cluster = ${name}`,
+  );
+  if (count === 0) throw new Unfit(`this server knows no cluster named ${cluster}`);
+  return { count, here };
+}
+
+async function requirePausableReplicas(connection: Connection, { table, flow }: Recipe): Promise<void> {
+  if (flow.cluster !== null || !table.engine.startsWith('Replicated')) return;
+  // A Replicated database sends a detach to every replica by itself.
+  const { alone } = await oneRow<{ alone: number }>(
+    connection,
+    `SELECT max(total_replicas) <= 1 AS alone FROM system.replicas WHERE table = ${quoteString(table.name)}
+  AND database IN (SELECT name FROM system.databases WHERE name = ${quoteString(table.database)} AND engine != 'Replicated')`,
+  );
+  if (!alone) throw new Unfit('it has other replicas, whose consumers have to be paused too. Give --cluster');
+}
+
+/** A shard can be rebuilt only from its own part of the source. Throws `Unfit` where rows cross shards. */
+export async function readPlacement(connection: Connection, recipe: Recipe, catalog: Catalog): Promise<Placement> {
+  const { flow, table } = recipe;
+  await requirePausableReplicas(connection, recipe);
+  const inFrontOf = (local: Table): Table[] =>
+    catalog.tables.filter((one) => sameTable(distributionOf(one)?.local ?? { database: '', name: '' }, local));
+  const distributed = [...inFrontOf(flow.source), ...inFrontOf(table)];
+  const [spread, read] = [distributionOf(flow.target), distributionOf(flow.source)];
+  const cluster = spread?.cluster ?? read?.cluster ?? flow.cluster;
+  const shards = cluster === null ? null : await readShards(connection, cluster);
+  if (!shards || shards.count === 1) return { distributed, note: null };
+
+  if (read) throw new Unfit(`its view reads the Distributed table ${fullName(flow.source)}, not a shard's own rows`);
+  if (spread) {
+    const keyColumns = columnsIn(table, spread.shardingKey ?? '');
+    const isAlike = inFrontOf(flow.source)
+      .map(distributionOf)
+      .some((one) => one?.cluster === spread.cluster && one.shardingKey === spread.shardingKey);
+    if (!isAlike || keyColumns.length === 0 || keyColumns.some((column) => !recipe.carried.includes(column))) {
+      throw new Unfit(
+        `its rows are placed by the sharding key ${spread.shardingKey} and the source's are not, so no shard holds the messages of its own rows`,
+      );
+    }
+  }
+  const which = shards.here > 0 ? `shard ${shards.here}` : 'one shard';
+  const note = `This covers ${which} of the ${shards.count} in ${cluster}. Run it on one server of each other shard in turn, with --url.`;
+  return { distributed, note };
+}

@@ -1,0 +1,71 @@
+// The statements that write. `--execute` runs them, and `plan --backfill` puts them in files.
+import { createHash } from 'node:crypto';
+import { fullName, type Table, type TableName } from '../model/flow.js';
+import { type Step, step } from '../model/step.js';
+import { onCluster, quoteString, quoteTable } from '../sql/quote.js';
+import { columnList } from './columns.js';
+import type { Recipe } from './recipe.js';
+import { type Pairing, rebuiltRows, type Slice } from './rows.js';
+
+export const TABLE_PREFIX = '_drift_backfill_';
+
+/** A table of the backfill's own, next to the target. A digest keeps its name short whatever the target's is. */
+export function ownTable({ database, name }: TableName, suffix: string): TableName {
+  return { database, name: `${TABLE_PREFIX}${createHash('sha1').update(name).digest('hex').slice(0, 8)}_${suffix}` };
+}
+
+export const createStaging = ({ table, stagingEngine }: Recipe, staging: TableName): Step =>
+  step(
+    `CREATE TABLE ${quoteTable(staging)} AS ${quoteTable(table)}\nENGINE = ${stagingEngine}`,
+    `Create a staging table like ${fullName(table)}. No view reads it.`,
+  );
+
+/** It waits for the statements that use the table, so no swap can follow it. `version` is the server's. */
+export function dropStaging(staging: TableName, version: string): Step {
+  // Since 23.12 a query can lift the limit of 50 GB.
+  const canLift = version.localeCompare('23.12', 'en', { numeric: true }) >= 0;
+  const settings = canLift ? ' SETTINGS max_table_size_to_drop = 0' : '';
+  return step(`DROP TABLE IF EXISTS ${quoteTable(staging)} SYNC${settings}`, 'Remove the staging table.');
+}
+
+export function fillStaging(slice: Slice, staging: TableName, pairing: Pairing | null): Step {
+  const columns = [...new Set([...slice.recipe.fed, ...(pairing?.kept ?? [])])];
+  const settings = [
+    'insert_deduplicate = 0',
+    ...(columns.some(({ defaultKind }) => defaultKind === 'MATERIALIZED')
+      ? ['insert_allow_materialized_columns = 1']
+      : []),
+  ];
+  const { from, before } = slice.window;
+  const messages = before
+    ? 'the messages up to the watermark'
+    : from
+      ? 'the messages since the watermark'
+      : 'its source';
+  return step(
+    `INSERT INTO ${quoteTable(staging)} (${columnList(columns)})\nSETTINGS ${settings.join(', ')}\n${rebuiltRows(slice, pairing, true)(columns)}`,
+    `Replay the view on ${messages}.`,
+  );
+}
+
+/** Rows that are on their way to this server's tables have to land before they are compared. */
+export function awaitDelivery({ flow, table }: Recipe, distributed: readonly Table[]): Step[] {
+  const on = onCluster(flow.cluster);
+  return [
+    ...distributed.map((one) => step(`SYSTEM FLUSH DISTRIBUTED ${quoteTable(one)}${on}`, 'Deliver the queued rows.')),
+    ...[flow.source, table]
+      .filter(({ engine }) => /^(Replicated|Shared)/.test(engine))
+      .map((one) => step(`SYSTEM SYNC REPLICA ${quoteTable(one)} LIGHTWEIGHT`, 'Fetch what other replicas wrote.')),
+  ];
+}
+
+/** Its `_drift_count` is the mutations of the target that have not finished, which a swap would undo. */
+export const mutationsQuery = ({ table }: Recipe): string =>
+  `SELECT toFloat64(count()) AS _drift_count FROM system.mutations
+WHERE database = ${quoteString(table.database)} AND table = ${quoteString(table.name)} AND NOT is_done`;
+
+export const swapPartition = ({ recipe, partition }: Slice, staging: TableName): Step =>
+  step(
+    `ALTER TABLE ${quoteTable(recipe.table)} REPLACE PARTITION ID ${quoteString(partition.id)} FROM ${quoteTable(staging)}`,
+    'Swap the partition in one step. No view that reads the target sees these rows.',
+  );

@@ -1,0 +1,38 @@
+import { describeConsumer } from '../catalog/consumer.js';
+import { forwardOf } from '../catalog/engine.js';
+import { isView } from '../catalog/tables.js';
+import { type Catalog, type Consumer, type Flow, isKafka, sameTable, type TableName } from '../model/flow.js';
+
+/** What has to stand still while a partition is swapped. */
+export interface Writers {
+  /** Of every view that leads to the target, not only the flow's own. */
+  readonly consumers: readonly Consumer[];
+  /** The tables that lead to the target and that no consumer feeds, so that only people can stop their writers. */
+  readonly unpausable: readonly TableName[];
+}
+
+export function writersOf(flow: Flow, { tables }: Pick<Catalog, 'tables'>): Writers {
+  const views = tables.filter(isView);
+  const find = (name: TableName) => tables.find((table) => sameTable(table, name));
+  const localOf = (name: TableName): TableName => {
+    const table = find(name);
+    return (table && forwardOf(table)) ?? name;
+  };
+  const into = (name: TableName) => views.filter((view) => sameTable(localOf(view.target), localOf(name)));
+  const consumers: Consumer[] = [];
+  const unpausable: TableName[] = [];
+  const upstream = new Set(into(flow.target));
+  for (const view of upstream) {
+    const [source, before] = [find(view.source), into(view.source)];
+    // A Buffer table goes on writing after its own writers have stopped.
+    if (find(view.target)?.engine === 'Buffer') unpausable.push(view.target);
+    if (source && isKafka(source)) {
+      const others = views.filter((other) => other !== view && sameTable(other.source, source));
+      consumers.push(describeConsumer(source, view, others, new Map()));
+    } else if (before.length === 0 && !unpausable.some((known) => sameTable(known, view.source))) {
+      unpausable.push(view.source);
+    }
+    for (const earlier of before) upstream.add(earlier);
+  }
+  return { consumers, unpausable };
+}

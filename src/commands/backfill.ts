@@ -1,0 +1,31 @@
+import type { Argv } from 'yargs';
+import { flag, repeatable, SITE_OPTIONS, WINDOW_OPTIONS } from './options.js';
+import { EXIT, interruption, print, printError, showProgress, useColor } from './terminal.js';
+
+export const backfillCommand = (cli: Argv): Argv =>
+  cli.command(
+    'backfill',
+    "Rebuild a target's partitions from its source",
+    (command) =>
+      command
+        .options({
+          ...SITE_OPTIONS,
+          partition: repeatable('A partition id of the target, as in system.parts'),
+          all: flag('Every partition'),
+          execute: flag('Do the work [default: only say what would happen]'),
+          'allow-new-rows': flag('Let a partition gain the rows that the source has and the target lacks'),
+          'writers-stopped': flag('You have halted the writers of a flow that has no consumer to pause'),
+          'time-column': WINDOW_OPTIONS['time-column'],
+        })
+        .example('$0 backfill --topic orders --all', 'Say which partitions can be rebuilt')
+        .example('$0 backfill --topic orders --partition 202503 --execute', 'Rebuild one'),
+    async (options) => {
+      const { backfill } = await import('../jobs/backfill.js');
+      const { backfillErrors, renderBackfill } = await import('../report/backfill.js');
+      const report = await backfill({ ...options, signal: interruption(), onProgress: showProgress });
+      print(renderBackfill(report, { color: useColor() }));
+      const errors = backfillErrors(report);
+      for (const error of errors) printError(`drift: ${error}`);
+      process.exitCode = errors.length > 0 ? EXIT.failed : EXIT.ok;
+    },
+  );

@@ -1,0 +1,40 @@
+import type { FlowNames } from './finding.js';
+
+export interface PartitionOutcome {
+  readonly id: string;
+  /**
+   * `ready` and `undecided` come only without `execute`: an undecided partition is still receiving rows.
+   * `skipped` ones were not tried, and `failed` is the one that an error or an interrupt stopped.
+   */
+  readonly status: 'ready' | 'undecided' | 'rebuilt' | 'refused' | 'skipped' | 'failed';
+  readonly reason: string | null;
+  /** In the target, before the backfill. */
+  readonly rows: number;
+  /** What the view yields from the source, retried messages included. */
+  readonly sourceRows: number;
+  readonly newRows: number;
+  /** The columns whose values change. */
+  readonly changed: readonly string[];
+  /** The columns whose stored values are taken over, because the view cannot give them again. */
+  readonly kept: readonly string[];
+  /** For how long the consumer stood still. `null` where it never did. */
+  readonly pauseSeconds: number | null;
+}
+
+export interface FlowBackfill extends FlowNames {
+  /** Why the whole flow was left as it is. */
+  readonly refusal: string | null;
+  readonly partitions: readonly PartitionOutcome[];
+  /** The tables that views fill from the target. A swap does not update them. */
+  readonly dependents: readonly string[];
+  readonly notes: readonly string[];
+}
+
+export interface BackfillReport {
+  readonly executed: boolean;
+  readonly flows: readonly FlowBackfill[];
+  /** About earlier backfills that were cut off. */
+  readonly notes: readonly string[];
+  /** The error or the interrupt that ended the work early. */
+  readonly failure: string | null;
+}

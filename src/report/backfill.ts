@@ -1,0 +1,93 @@
+import picocolors from 'picocolors';
+import type { BackfillReport, FlowBackfill, PartitionOutcome } from '../model/backfill.js';
+import { formatCount, listSome, plural, printable } from '../model/text.js';
+
+type Colors = ReturnType<typeof picocolors.createColors>;
+
+const STATUS_COLORS = {
+  ready: 'green',
+  rebuilt: 'green',
+  undecided: 'yellow',
+  skipped: 'dim',
+  refused: 'red',
+  failed: 'red',
+} as const;
+
+const formatSeconds = (seconds: number): string => `${seconds.toFixed(2)} s`;
+
+function detailOf({ status, reason, changed, kept, newRows }: PartitionOutcome): string {
+  if (status !== 'ready' && status !== 'rebuilt') return reason ?? '';
+  const parts = [
+    changed.length > 0 && `new values in ${listSome(changed)}`,
+    newRows > 0 && plural(newRows, 'new row'),
+    changed.length === 0 && newRows === 0 && 'the same values as before',
+    kept.length > 0 && `stored values kept in ${listSome(kept)}`,
+  ];
+  return parts.filter(Boolean).join('; ');
+}
+
+function tableLines(partitions: readonly PartitionOutcome[], colors: Colors): string[] {
+  const cells = [
+    ['partition', 'rows', 'in source'],
+    ...partitions.map(({ id, rows, sourceRows }) => [printable(id), formatCount(rows), formatCount(sourceRows)]),
+  ];
+  const widths = [0, 1, 2].map((at) => cells.reduce((widest, row) => Math.max(widest, row[at]?.length ?? 0), 0));
+  const [header = '', ...rows] = cells.map((row) =>
+    row.map((cell, at) => (at === 0 ? cell.padEnd(widths[at] ?? 0) : cell.padStart(widths[at] ?? 0))).join('  '),
+  );
+  return [
+    colors.dim(header),
+    ...partitions.map((partition, index) => {
+      const status = colors[STATUS_COLORS[partition.status]](partition.status.padEnd(9));
+      return `${rows[index]}  ${status}  ${printable(detailOf(partition))}`.trimEnd();
+    }),
+  ];
+}
+
+function flowLines(flow: FlowBackfill, executed: boolean, colors: Colors): string[] {
+  const { partitions, dependents } = flow;
+  const pauses = partitions.flatMap(({ pauseSeconds }) => pauseSeconds ?? []);
+  const total = formatSeconds(pauses.reduce((sum, seconds) => sum + seconds, 0));
+  const longest =
+    pauses.length > 1 ? ` in ${pauses.length} pauses, the longest ${formatSeconds(Math.max(...pauses))}` : '';
+  const stale = executed ? 'Not refreshed' : 'Will not be refreshed';
+  const notes = [
+    ...(pauses.length > 0 ? [`The consumer was paused for ${total}${longest}.`] : []),
+    ...(dependents.length > 0 ? [`${stale}, since a swap fires no view: ${dependents.join(', ')}.`] : []),
+    ...flow.notes,
+  ];
+  const body = flow.refusal
+    ? [`${colors.red('refused')}  ${printable(flow.refusal)}`]
+    : partitions.length > 0
+      ? tableLines(partitions, colors)
+      : ['no partition to rebuild'];
+  const title = [flow.target ?? flow.topic, flow.source && `from ${flow.source}`].filter(Boolean).join(' ');
+  return [colors.bold(printable(title)), ...[...body, ...notes.map(printable)].map((line) => `  ${line}`), ''];
+}
+
+export function renderBackfill({ executed, flows, notes }: BackfillReport, { color }: { color: boolean }): string {
+  const colors = picocolors.createColors(color);
+  const statuses = flows.flatMap(({ partitions }) => partitions.map(({ status }) => status));
+  const counts = Object.keys(STATUS_COLORS).flatMap((status) => {
+    const count = statuses.filter((one) => one === status).length;
+    return count > 0 ? [`${formatCount(count)} ${status}`] : [];
+  });
+  const summary = `${plural(statuses.length, 'partition')}${counts.length > 0 ? `: ${counts.join(', ')}` : ''}.`;
+  return [
+    ...notes.flatMap((note) => [printable(note), '']),
+    ...flows.flatMap((flow) => flowLines(flow, executed, colors)),
+    executed ? summary : `${summary} Nothing was changed: --execute does the work.`,
+  ].join('\n');
+}
+
+/** For stderr: what kept the backfill from doing all that was asked. */
+export function backfillErrors({ executed, flows, failure }: BackfillReport): string[] {
+  return [
+    ...flows.flatMap(({ target, topic, refusal, partitions }) => {
+      if (refusal) return [`Cannot backfill ${target ?? topic}: ${refusal}.`];
+      const refused = executed ? partitions.filter(({ status }) => status === 'refused') : [];
+      return refused.map(({ id, reason }) => `Left partition ${id} of ${target} as it was: ${reason}.`);
+    }),
+    ...(failure ? [failure] : []),
+  ];
+}
