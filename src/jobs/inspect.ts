@@ -34,7 +34,7 @@ export async function inspectFlow(
   signal: AbortSignal,
   options: InspectOptions = {},
 ): Promise<Evidence> {
-  const messages = await openMessages(run, flow);
+  const messages = await openMessages(run, flow, signal);
   const siblings = await Promise.all(
     flow.siblings.map(async (link) => ({
       ...link,

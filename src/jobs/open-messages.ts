@@ -5,7 +5,9 @@ import { type Flow, fullName, isKafka } from '../model/flow.js';
 import type { Run } from './run.js';
 
 /** The messages to judge a flow on. */
-export async function openMessages({ connection, catalog, limits, options }: Run, flow: Flow): Promise<Messages> {
+export async function openMessages(run: Run, flow: Flow, signal: AbortSignal): Promise<Messages> {
+  const { connection, catalog, limits, options, feed } = run;
+  if (feed) return feed(flow, signal);
   const { source } = flow;
   if (isKafka(source) || source.engine === 'Null') {
     throw new DriftError(`${fullName(source)} stores no messages: give --brokers or --sample`);

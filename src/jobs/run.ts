@@ -3,6 +3,7 @@ import { isFlow, selectChains } from '../catalog/select.js';
 import { loadReviews } from '../config/reviews.js';
 import type { BrokenChain, Flow, TableName } from '../model/flow.js';
 import type { Review } from '../model/review.js';
+import type { Feed } from './feed.js';
 import { type Limits, parseLimits, type ScanOptions } from './scan-options.js';
 import { type Site, withSite } from './site.js';
 
@@ -16,6 +17,8 @@ export interface Run extends Site {
   /** The chosen flows, without those that the config skips. */
   readonly flows: readonly Flow[];
   readonly broken: readonly BrokenChain[];
+  /** With `--sample` or `--brokers`. */
+  readonly feed?: Feed;
 }
 
 /** Checks the options and the config first, so that a mistake in them costs no scan. */
@@ -31,7 +34,10 @@ export async function withRun<T>(options: ScanOptions, work: (run: Run) => Promi
       if (isFlow(chain)) flows.push(chain);
       else broken.push(chain);
     }
-    return work({ ...site, options, limits, reviewOf, flows, broken });
+    const run = { ...site, options, limits, reviewOf, flows, broken };
+    if (options.sample === undefined && options.brokers === undefined) return work(run);
+    const { withFeed } = await import('./feed.js');
+    return withFeed(site, options, limits, (feed) => work({ ...run, feed }));
   });
 }
 

@@ -21,6 +21,7 @@ import {
 import { valuesAt } from './json-sql.js';
 import type { Messages } from './messages.js';
 import { readNeighbours, type Sibling } from './readers.js';
+import { measureRejections, type Rejection } from './rejections.js';
 import { type Replay, type RootsOf, replay } from './replay.js';
 import { Scan } from './scan.js';
 import { measureUnrouted, type Unrouted } from './unrouted.js';
@@ -51,6 +52,7 @@ export interface Evidence extends Replay {
   readonly inspected: number;
   readonly documents: readonly DocumentEvidence[];
   readonly unrouted: Unrouted | null;
+  readonly rejections: readonly Rejection[];
   /** ClickHouse's name for the error that the view's filter throws. Then nothing else could be measured. */
   readonly filterError: string | null;
   readonly notes: readonly string[];
@@ -99,9 +101,7 @@ function breakdownFor(
 /** Reads the view, profiles its messages and replays what the profile leaves in doubt. */
 export async function measureFlow(flow: Flow, messages: Messages, options: MeasureOptions): Promise<Evidence> {
   const { review, showValues, isDetailed } = options;
-  // A file has no metadata, and a topic only Kafka's own.
-  const isKnown = (column: string): boolean =>
-    messages.origin === 'source' || (messages.origin === 'topic' && column.startsWith('_'));
+  const isKnown = (column: string): boolean => messages.knownColumns?.has(column) ?? messages.origin === 'source';
   let readOptions: ReadOptions = { rowColumn: messages.rowColumn, isKnown };
   let reading = readView(flow, readOptions);
   const [main] = reading.documents;
@@ -113,13 +113,8 @@ export async function measureFlow(flow: Flow, messages: Messages, options: Measu
     ]),
   );
   const settings = { text: reading.settings };
-  const everything = new Scan(messages, {
-    conditions: messages.window ? [messages.window] : [],
-    definitions,
-    slice: '0',
-    showValues,
-    settings,
-  });
+  const unwindowed = new Scan(messages, { conditions: [], definitions, slice: '0', showValues, settings });
+  const everything = messages.window ? unwindowed.where(messages.window) : unwindowed;
   // A NULL is a tombstone or a row about something else, not a message.
   const column = findColumn(flow.source, main.column);
   const isMessage = column && isNullable(parseType(column.type)) ? [`isNotNull(${quoteName(main.column)})`] : [];
@@ -137,6 +132,7 @@ export async function measureFlow(flow: Flow, messages: Messages, options: Measu
     losses: [],
     throws: [],
     unrouted: null,
+    rejections: [],
     filterError: null,
     notes: neighbours.notes,
   };
@@ -155,7 +151,8 @@ export async function measureFlow(flow: Flow, messages: Messages, options: Measu
     options.reportsUnrouted && neighbours.readings
       ? await measureUnrouted(everything.slicedBy(window.scan.slice), main.sql, [reading, ...neighbours.readings])
       : null;
-  if (window.messages === 0) return { ...nothing, window, unrouted };
+  const rejections = await measureRejections(unwindowed.slicedBy(window.scan.slice));
+  if (window.messages === 0) return { ...nothing, window, unrouted, rejections };
 
   const readersWith = (own: ViewReading): Readers => [
     { ...flow, reading: own, review, bit: null, isChecked: true },
@@ -195,5 +192,5 @@ export async function measureFlow(flow: Flow, messages: Messages, options: Measu
       ? []
       : ['the view was replayed without its SETTINGS, which this user may not change']),
   ];
-  return { ...nothing, ...replayed, reading, readOptions, window, inspected, documents, unrouted, notes };
+  return { ...nothing, ...replayed, reading, readOptions, window, inspected, documents, unrouted, rejections, notes };
 }

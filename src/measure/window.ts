@@ -69,8 +69,9 @@ async function stretches(scan: Scan, timeColumn: string, share: number): Promise
 }
 
 /** A condition that keeps `share` of the messages, and the same ones in every query. */
-function thinning({ messages: { locator }, time }: Scan, document: string, share: number): string {
+function thinning({ messages: { locator, serialColumn }, time }: Scan, document: string, share: number): string {
   const identity = locator ? Object.values(locator).map((column) => `ifNull(${quoteName(column)}, 0)`) : [document];
+  if (serialColumn) identity.push(quoteName(serialColumn));
   return `cityHash64(${identity.join(', ')}, ${time}) % 1000000000 < ${Math.ceil(share * 1e9)}`;
 }
 

@@ -26,7 +26,7 @@ const FIELDS: Readonly<Record<string, string>> = {
   _drift_line: 'UInt64',
   _drift_partition: 'UInt64',
   _drift_offset: 'UInt64',
-  _drift_time: 'DateTime64(3)',
+  _drift_sent: 'DateTime64(3)',
   _drift_topic: 'String',
   _drift_key: 'String',
   _drift_headers: 'Array(Tuple(String, String))',

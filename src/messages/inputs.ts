@@ -2,15 +2,16 @@ import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { deserialize, serialize } from 'node:v8';
+import pLimit from 'p-limit';
 import { oneRow } from '../clickhouse/connection.js';
 import { QueryError } from '../clickhouse/errors.js';
 import type { Messages } from '../measure/messages.js';
 import { DriftError } from '../model/error.js';
 import type { Progress } from '../model/progress.js';
-import { plural } from '../model/text.js';
+import { listSome, plural } from '../model/text.js';
 import type { Twin } from '../rehearse/twin.js';
 import type { Workbench } from './envelopes.js';
-import { type Intake, plainIntake } from './intake.js';
+import { type Intake, parserOf, plainIntake } from './intake.js';
 import { loadSample, loadTopic } from './load.js';
 import type { Batches, Message } from './message.js';
 import { MessageTable, type SourceColumn } from './message-table.js';
@@ -37,12 +38,23 @@ export interface Destination {
   readonly intakes: readonly [Intake, ...Intake[]];
 }
 
+interface LoadOptions {
+  readonly signal?: AbortSignal;
+  readonly prepare?: () => Promise<void>;
+}
+
 const DEFAULT_MAX_MESSAGES = 10_000;
 const ROW_COLUMN = '_drift_row';
+
+async function* unspool(paths: readonly string[]): Batches<Message> {
+  for (const path of paths) yield deserialize(await readFile(path));
+}
 
 /** A run's sample or topics. Each is fetched once, and can be loaded for any number of flows. */
 export class Inputs {
   private readonly spools = new Map<string, Promise<string[]>>();
+  private readonly loaded = new Map<string, Messages>();
+  private readonly oneAtATime = pLimit(1);
 
   private constructor(
     private readonly options: InputOptions,
@@ -50,10 +62,12 @@ export class Inputs {
     private readonly sample: Sample | null,
   ) {}
 
-  /** Fails at once for a sample that is missing or empty. The caller closes the result. */
+  /** Fails at once for a sample that is missing or empty, and for brokers that do not answer. The caller closes the result. */
   static async open(options: InputOptions): Promise<Inputs> {
     const { sample, brokers, signal } = options;
-    if ((sample === undefined) === (brokers === undefined)) throw new DriftError('Give either --sample or --brokers.');
+    if ((sample === undefined) === (brokers === undefined))
+      throw new DriftError('Give one of --sample and --brokers: each takes the place of the other.');
+    if (brokers !== undefined) await (await import('./topic.js')).greet(brokers, signal);
     const folder = await mkdtemp(join(tmpdir(), 'drift-messages-'));
     try {
       return new Inputs(options, folder, sample === undefined ? null : await openSample(sample, folder, signal));
@@ -63,29 +77,56 @@ export class Inputs {
     }
   }
 
-  async load(twin: Twin, destination: Destination): Promise<Messages> {
-    const { connection } = twin;
-    const { columns, messageColumn } = destination;
-    const bench = { connection, folder: await mkdtemp(join(this.folder, 'load-')) };
-    const rowColumn = messageColumn === null ? [{ name: ROW_COLUMN, type: 'String' }] : [];
-    const table = new MessageTable(bench, [...columns, ...rowColumn], messageColumn ?? ROW_COLUMN);
-    const origin = await twin.leniently(async () => {
-      await table.create();
-      return this.sample
-        ? this.fromSample(this.sample, bench, table, destination)
-        : this.fromTopics(bench, table, destination);
+  /** Flows with the same destination share one table. `prepare` has the twin to itself, before the load. */
+  async load(twin: Twin, destination: Destination, { signal, prepare }: LoadOptions = {}): Promise<Messages> {
+    if (!this.sample) {
+      for (const intake of destination.intakes) parserOf(intake);
+      // Topics are fetched side by side, while loads take turns.
+      await Promise.all(destination.intakes.map((intake) => this.fetched(intake, destination)));
+    }
+    return this.oneAtATime(async () => {
+      await prepare?.();
+      const key = JSON.stringify(destination);
+      const messages = this.loaded.get(key) ?? (await twin.leniently(() => this.fill(twin, destination, signal)));
+      this.loaded.set(key, messages);
+      return messages;
     });
-    return {
-      ...origin,
-      connection,
-      table: table.name,
-      window: null,
-      ...(messageColumn === null && { rowColumn: ROW_COLUMN }),
-    };
   }
 
   close(): Promise<void> {
     return rm(this.folder, { recursive: true, force: true });
+  }
+
+  private async fill({ connection }: Twin, destination: Destination, signal?: AbortSignal): Promise<Messages> {
+    const { columns, messageColumn, intakes } = destination;
+    const folder = await mkdtemp(join(this.folder, 'load-'));
+    const bench = { connection: signal ? connection.until(signal) : connection, folder };
+    const isTyped = messageColumn === null;
+    const table = new MessageTable(
+      bench,
+      isTyped ? [...columns, { name: ROW_COLUMN, type: 'String' }] : columns,
+      messageColumn ?? ROW_COLUMN,
+    );
+    await table.create();
+    const origin = await (this.sample
+      ? this.fromSample(this.sample, bench, table, destination)
+      : this.fromTopics(bench, table, destination));
+    await rm(folder, { recursive: true });
+    const parsing = intakes.filter(({ parser }) => parser && (isTyped || !this.sample));
+    const stalls = parsing.some((intake) => intake.stalls);
+    return {
+      ...origin,
+      connection,
+      table: table.name,
+      knownColumns: table.knownColumns,
+      serialColumn: '_drift_serial',
+      // A malformed row has no fields to judge, and is reported as rejected.
+      window: parsing.length > 0 ? "_drift_rejection != 'malformed'" : null,
+      ...(parsing.length > 0 && {
+        rejected: { causeColumn: '_drift_rejection', culpritColumn: '_drift_culprit', stalls },
+      }),
+      ...(isTyped && { rowColumn: ROW_COLUMN }),
+    };
   }
 
   private async fromSample(sample: Sample, bench: Workbench, table: MessageTable, destination: Destination) {
@@ -114,24 +155,23 @@ export class Inputs {
     } as const;
   }
 
-  private async fromTopics(bench: Workbench, table: MessageTable, { intakes }: Destination) {
-    const { maxMessages = DEFAULT_MAX_MESSAGES, onProgress } = this.options;
-    const description = `newest of topic ${intakes.flatMap(({ topics }) => topics).join(', ')}`;
-    const onCount = (count: number): void => onProgress?.(`${description}: loaded ${plural(count, 'message')}`);
+  private async fromTopics(bench: Workbench, table: MessageTable, destination: Destination) {
+    const { intakes } = destination;
+    const description = `newest of topic ${listSome(intakes.flatMap(({ topics }) => topics))}`;
+    const onCount = (count: number): void =>
+      this.options.onProgress?.(`${description}: loaded ${plural(count, 'message')}`);
     for (const intake of intakes)
-      await loadTopic(
-        { bench, table, intake, onCount },
-        this.newest(intake.topics, Math.ceil(maxMessages / intakes.length)),
-      );
+      await loadTopic({ bench, table, intake, onCount }, unspool(await this.fetched(intake, destination)));
     const locator = { partition: '_drift_partition', offset: '_drift_offset' };
-    return { origin: 'topic', description, timeColumn: '_drift_time', locator } as const;
+    return { origin: 'topic', description, timeColumn: '_drift_sent', locator } as const;
   }
 
-  private async *newest(topics: readonly string[], maxMessages: number): Batches<Message> {
-    const key = JSON.stringify([topics, maxMessages]);
-    const spool = this.spools.get(key) ?? this.spool(topics, maxMessages);
+  private fetched({ topics }: Intake, { intakes }: Destination): Promise<string[]> {
+    const share = Math.ceil((this.options.maxMessages ?? DEFAULT_MAX_MESSAGES) / intakes.length);
+    const key = JSON.stringify([topics, share]);
+    const spool = this.spools.get(key) ?? this.spool(topics, share);
     this.spools.set(key, spool);
-    for (const path of await spool) yield deserialize(await readFile(path));
+    return spool;
   }
 
   /** Messages wait on disk, so that the broker is not held up by the engine and memory stays flat. */

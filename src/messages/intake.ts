@@ -16,6 +16,8 @@ export interface Intake {
   /** How a format without typed columns splits a message. */
   readonly splits: 'never' | 'objects' | 'lines';
   readonly view: View | null;
+  /** Whether a row that the parser refuses stops the consumer, as against being passed over. */
+  readonly stalls: boolean;
 }
 
 /** Settings that change how a value is parsed, as against those that name files or tolerate errors. */
@@ -33,7 +35,7 @@ export async function readProfileSettings(connection: Connection): Promise<Setti
   return parserSettings(rows.map(({ name, value }) => [name, value]));
 }
 
-function parserOf(
+function describeParser(
   { table, format: written }: Consumer,
   columns: readonly TypedColumn[],
   profile: Settings,
@@ -65,16 +67,27 @@ export function intakeOf(consumer: Consumer, profile: Settings): Intake {
   const format = consumer.format ?? '';
   const columns = table.columns.filter(({ defaultKind }) => defaultKind === '' || defaultKind === 'DEFAULT');
   const splits = /^JSONAs/i.test(format) ? 'objects' : /^LineAsString$/i.test(format) ? 'lines' : 'never';
+  const { settings } = engineOptions(table);
+  const stalls =
+    !Number(settings.get('kafka_skip_broken_messages')) &&
+    (settings.get('kafka_handle_error_mode') ?? 'default') === 'default';
   return {
     topics,
     columns,
     view,
+    stalls,
     splits,
-    parser: hasTypedColumns(table) ? parserOf(consumer, columns, profile) : null,
+    parser: hasTypedColumns(table) ? describeParser(consumer, columns, profile) : null,
   };
 }
 
 /** For a topic that no known Kafka table reads: each message is taken whole. */
 export const plainIntake = (topics: readonly string[]): Intake => {
-  return { topics, columns: [], parser: null, splits: 'never', view: null };
+  return { topics, columns: [], parser: null, splits: 'never', view: null, stalls: false };
 };
+
+/** `null` where messages are taken whole. It throws for a format that cannot be read. */
+export function parserOf({ parser }: Intake): Parser | null {
+  if (parser instanceof DriftError) throw parser;
+  return parser;
+}

@@ -1,7 +1,6 @@
-import { DriftError } from '../model/error.js';
 import { loadWhole, type Workbench } from './envelopes.js';
 import { jsonRowsOf, type Parser, rowsOf } from './formats.js';
-import type { Intake } from './intake.js';
+import { type Intake, parserOf } from './intake.js';
 import { type Batches, framesOf, inBatches, type Message } from './message.js';
 import type { MessageTable } from './message-table.js';
 import { loadParquetFile, loadParquetMessages } from './parquet-rows.js';
@@ -41,15 +40,10 @@ function splitWhole(message: Message, { splits }: Intake): Message | Message[] {
   return lines.map(({ value }) => ({ ...message, value }));
 }
 
-function readable({ parser }: Intake): Parser | null {
-  if (parser instanceof DriftError) throw parser;
-  return parser;
-}
-
 /** Loads a topic's messages as the Kafka table and its streams view would. */
 export async function loadTopic(load: Load, messages: Batches<Message>): Promise<void> {
   const { bench, table, intake } = load;
-  const parser = readable(intake);
+  const parser = parserOf(intake);
   const sink = table.sink({ ...intake, isParsed: parser !== null, isSample: false });
   if (!parser) {
     await inTurn(
@@ -89,7 +83,7 @@ export async function loadSample(
   { isTyped, readsLists }: { readonly isTyped: boolean; readonly readsLists: boolean },
 ): Promise<void> {
   const { bench, table, intake } = load;
-  const parser = parserFor(sample, isTyped ? readable(intake) : null);
+  const parser = parserFor(sample, isTyped ? parserOf(intake) : null);
   const sink = table.sink({ ...intake, isParsed: isTyped, isSample: true });
   const [topic] = intake.topics;
   if (parser.format === 'Parquet') {

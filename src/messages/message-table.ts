@@ -5,7 +5,7 @@ import { applyEdits, type Edit } from '../sql/edit.js';
 import { parseQuery } from '../sql/parse.js';
 import { quoteName, quoteString } from '../sql/quote.js';
 import { innerQuery, replaceSource } from '../sql/source.js';
-import { SqlSyntaxError } from '../sql/tokens.js';
+import { SqlSyntaxError, tokenize } from '../sql/tokens.js';
 import { parsedColumn, type Sink, type Workbench } from './envelopes.js';
 import type { TypedColumn } from './formats.js';
 
@@ -16,7 +16,7 @@ const CARRIED: Readonly<Record<string, string>> = {
   _drift_line: 'UInt64',
   _drift_partition: 'UInt64',
   _drift_offset: 'UInt64',
-  _drift_time: 'DateTime',
+  _drift_sent: 'DateTime',
   _drift_rejection: 'String',
   _drift_culprit: 'String',
 };
@@ -26,8 +26,8 @@ const VIRTUAL: Readonly<Record<string, string>> = {
   _key: '_drift_key',
   _offset: '_drift_offset',
   _partition: '_drift_partition',
-  _timestamp: 'toNullable(toDateTime(_drift_time))',
-  _timestamp_ms: 'toNullable(_drift_time)',
+  _timestamp: 'toNullable(toDateTime(_drift_sent))',
+  _timestamp_ms: 'toNullable(_drift_sent)',
   '_headers.name': 'arrayMap(header -> header.1, _drift_headers)',
   '_headers.value': 'arrayMap(header -> header.2, _drift_headers)',
   _raw_message: "if(_drift_rejection = '', '', _drift_text)",
@@ -76,10 +76,27 @@ function relayed(rows: string, view: View, isSample: boolean): string {
   return replaceSource(applyEdits(view.select, edits), `(${rows})`);
 }
 
+const mentions = (sql: string, names: ReadonlySet<string>): boolean =>
+  tokenize(sql).some(({ kind, value }) => kind !== 'string' && names.has(value));
+
+/** The source's columns that a sample, which has no key, headers or time, gives real values. */
+function madeOfMessage({ columns, isParsed, view }: Route): string[] {
+  const names = isParsed || columns.length === 1 ? columns.map(({ name }) => name) : [];
+  if (!view) return names;
+  const [{ items }] = parseQuery(view.select);
+  return items.flatMap((item) =>
+    item.kind === 'alias' && mentions(view.select.slice(item.inner.start, item.inner.end), new Set(names))
+      ? [item.name]
+      : [],
+  );
+}
+
 let tables = 0;
 
 /** A table with the source's columns, on the twin. */
 export class MessageTable {
+  /** The columns that were given real values. */
+  private readonly filled = new Set<string>();
   readonly name = `default._drift_messages_${tables++}`;
 
   constructor(
@@ -95,8 +112,16 @@ export class MessageTable {
     });
     const carried = Object.entries(CARRIED).map((column) => column.join(' '));
     await this.bench.connection.execute(
-      `CREATE TABLE ${this.name} (${[...own, ...carried]}) ENGINE = MergeTree ORDER BY tuple()`,
+      `CREATE TABLE ${this.name} (${[...own, ...carried, '_drift_serial UInt64 DEFAULT rowNumberInAllBlocks()']}) ENGINE = MergeTree ORDER BY tuple()`,
     );
+  }
+
+  /** The columns with real values, and those whose default is made from one. */
+  get knownColumns(): Set<string> {
+    const known = new Set([this.textColumn, ...this.filled]);
+    for (const { name, defaultExpression = '' } of this.columns)
+      if (mentions(defaultExpression, known)) known.add(name);
+    return known;
   }
 
   sink(route: Route): Sink {
@@ -104,26 +129,28 @@ export class MessageTable {
     return async (select) => {
       const rows = kafkaRows(select, route);
       try {
-        if (view) return await this.insert(relayed(rows, view, route.isSample), route.isSample);
+        if (view) return await this.insert(relayed(rows, view, route.isSample), route);
       } catch (error) {
         const isBeyondTwin = error instanceof QueryError && (route.isSample || !error.isCausedByData);
         if (!isBeyondTwin && !(error instanceof SqlSyntaxError)) throw error;
         view = null;
       }
       // Without the view, columns go by their names.
-      await this.insert(rows, route.isSample);
+      await this.insert(rows, { ...route, view: null });
     };
   }
 
-  private async insert(select: string, isSample: boolean): Promise<void> {
+  private async insert(select: string, route: Route): Promise<void> {
     const { connection } = this.bench;
     const outputs = new Set((await connection.rows<TypedColumn>(`DESCRIBE (${select})`)).map(({ name }) => name));
-    const names = [...this.columns.map(({ name }) => name), ...Object.keys(CARRIED)];
-    const given = names.filter((name) => outputs.has(name));
+    const given = [...this.columns.map(({ name }) => name), ...Object.keys(CARRIED)].filter((name) =>
+      outputs.has(name),
+    );
     const values = new Map(given.map((name) => [quoteName(name), quoteName(name)]));
-    if (isSample || !outputs.has(this.textColumn)) values.set(quoteName(this.textColumn), '_drift_text');
+    if (route.isSample || !outputs.has(this.textColumn)) values.set(quoteName(this.textColumn), '_drift_text');
     await connection.execute(
       `INSERT INTO ${this.name} (${[...values.keys()]}) SELECT ${[...values.values()]} FROM (${select})`,
     );
+    for (const name of route.isSample ? madeOfMessage(route) : given) this.filled.add(name);
   }
 }

@@ -130,6 +130,17 @@ function consume(consumer: Consumer, ranges: readonly Range[], receive: Receive,
   });
 }
 
+/** Fails unless the brokers answer and let this user in. */
+export async function greet(brokers: string, signal: AbortSignal | undefined): Promise<void> {
+  const client = new KafkaClient(brokers, signal);
+  const admin = client.kafka.admin({ retry: RETRY });
+  try {
+    await client.watch(GREETING_SECONDS, () => admin.connect().then(admin.disconnect));
+  } finally {
+    client.close();
+  }
+}
+
 /** Reads the newest messages of every partition in a group of its own. It commits nothing and creates no topic. */
 export async function readNewest(request: TopicRequest, receive: Receive): Promise<void> {
   const client = new KafkaClient(request.brokers, request.signal);

@@ -1,4 +1,5 @@
 import type { Cause } from '../measure/malformed.js';
+import { rejectedRows } from './rejected-rows.js';
 import type { Rule } from './rule.js';
 
 const CAUSES: Readonly<Record<Cause, readonly [what: string, fix: string]>> = {
@@ -26,8 +27,9 @@ const CAUSES: Readonly<Record<Cause, readonly [what: string, fix: string]>> = {
 export const malformedMessage: Rule = {
   id: 'malformed-message',
   severity: 'warning',
-  find: ({ documents }) =>
-    documents.flatMap(({ malformed, document }, index) =>
+  find: (evidence) => [
+    ...rejectedRows(evidence, 'malformed-message'),
+    ...evidence.documents.flatMap(({ malformed, document }, index) =>
       [...malformed]
         // A second JSON column is often left empty.
         .filter(([cause]) => index === 0 || cause !== 'empty')
@@ -39,4 +41,5 @@ export const malformedMessage: Rule = {
           fix: CAUSES[cause][1],
         })),
     ),
+  ],
 };

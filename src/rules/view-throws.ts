@@ -1,5 +1,6 @@
 import type { Throw } from '../measure/replay.js';
 import { takesValue } from '../view/read-tree.js';
+import { rejectedRows } from './rejected-rows.js';
 import type { Observation, Rule } from './rule.js';
 
 const STALLS = 'the consumer stalls on such a message, and writes its block to the source again with each retry';
@@ -7,7 +8,8 @@ const STALLS = 'the consumer stalls on such a message, and writes its block to t
 export const viewThrows: Rule<Observation & { thrown?: Throw }> = {
   id: 'view-throws',
   severity: 'error',
-  find: ({ throws, filterError, reading }) => {
+  find: (evidence) => {
+    const { throws, filterError, reading } = evidence;
     if (filterError) {
       const fix = 'Give the filter conversions that cannot throw, such as toInt64OrNull.';
       return [
@@ -20,7 +22,7 @@ export const viewThrows: Rule<Observation & { thrown?: Throw }> = {
         },
       ];
     }
-    return throws.map((thrown) => {
+    const raised = throws.map((thrown) => {
       const { output, error, tally } = thrown;
       return {
         thrown,
@@ -30,8 +32,9 @@ export const viewThrows: Rule<Observation & { thrown?: Throw }> = {
         isEstimate: tally === null || output.value.kind !== 'field',
         message: `the column ${output.name} throws ${error}`,
         detail: STALLS,
-        fix: ['plan'],
+        fix: ['plan'] as const,
       };
     });
+    return [...rejectedRows(evidence, 'view-throws'), ...raised];
   },
 };

@@ -1,0 +1,39 @@
+// What `view-throws` and `malformed-message` say of the rows that a typed Kafka table's own parser refuses.
+import type { Evidence } from '../measure/evidence.js';
+import type { Rejection } from '../measure/rejections.js';
+import type { Observation } from './rule.js';
+
+function describe({ cause, column }: Rejection): Pick<Observation, 'message' | 'fix'> {
+  switch (cause) {
+    case 'value':
+      return {
+        message: `the Kafka table rejects the row: its column ${column} cannot take the value`,
+        fix: "Mend the producer, or change the column's type with plan.",
+      };
+    case 'unknown-field':
+      return {
+        message: 'the Kafka table rejects the row: it has a field with no column',
+        fix: 'Add the column with plan, or set input_format_skip_unknown_fields = 1 on the Kafka table.',
+      };
+    case 'malformed':
+      return {
+        message: "the Kafka table rejects the row: it is cut off, or is not in the table's format",
+        fix: 'Find the producer.',
+      };
+  }
+}
+
+/** A well-formed row that stalls the consumer is the flow's fault. Every other rejection is the message's. */
+export function rejectedRows({ rejections }: Evidence, rule: 'view-throws' | 'malformed-message'): Observation[] {
+  return rejections
+    .filter(({ cause, stalls }) => (stalls && cause !== 'malformed') === (rule === 'view-throws'))
+    .map((rejection) => ({
+      ...describe(rejection),
+      column: rejection.column,
+      qualifier: `rejected-${rejection.cause}`,
+      tally: rejection.tally,
+      detail: rejection.stalls
+        ? 'the consumer stalls on such a message, and nothing after it arrives'
+        : 'the consumer passes over such a row, so none of it reaches the target',
+    }));
+}
