@@ -44,7 +44,7 @@ interface LoadOptions {
 }
 
 const DEFAULT_MAX_MESSAGES = 10_000;
-const ROW_COLUMN = '_drift_row';
+const ROW_COLUMN = '_drift_object';
 
 async function* unspool(paths: readonly string[]): Batches<Message> {
   for (const path of paths) yield deserialize(await readFile(path));

@@ -1,0 +1,138 @@
+import { readFileSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { times, useLab } from '../support/lab.js';
+
+const lab = useLab();
+const checkTopic = (...args) => lab.check(['--brokers', lab.broker, ...args]);
+const checkSample = (name, content) => lab.check(['--sample', lab.write(name, content)]);
+const send = (...values) => lab.produce([], { messages: values.map((value) => ({ partition: 0, value })) });
+
+const kafkaTable = (columns, format, settings = '') =>
+  `CREATE TABLE inbox.events (${columns}) ENGINE = Kafka(kafka) SETTINGS kafka_topic_list = '${lab.topic}',
+    kafka_group_name = '${lab.topic}', kafka_format = '${format}'${settings && `, ${settings}`}`;
+
+/** A Kafka table that feeds a target with the same columns. */
+const typedFlow = (columns, format, { settings, tail = '' } = {}) =>
+  lab.sql(
+    kafkaTable(columns, format, settings),
+    `CREATE TABLE lake.events (${columns}) ENGINE = MergeTree ORDER BY tuple()`,
+    `CREATE MATERIALIZED VIEW inbox.events_mv TO lake.events AS SELECT * FROM inbox.events ${tail}`,
+  );
+
+describe('a flow with a raw layer', () => {
+  test('gets the topic through its streams view', async () => {
+    await lab.sql(
+      kafkaTable('frame String', 'RawBLOB'),
+      'CREATE TABLE raw.events (body String, tenant String) ENGINE = MergeTree ORDER BY tuple()',
+      `CREATE MATERIALIZED VIEW lake.events ENGINE = Memory
+        AS SELECT JSONExtractInt(body, 'id') AS id FROM raw.events WHERE tenant = 'a'`,
+      `CREATE MATERIALIZED VIEW inbox.events_mv TO raw.events
+        AS SELECT substring(frame, 6) AS body, _headers.value[1] AS tenant FROM inbox.events`,
+    );
+    const record = (tenant, json) => ({ partition: 1, headers: { tenant }, value: `\0\0\0\0\x01${json}` });
+    await lab.produce([], { messages: [record('b', '{"other":1}'), record('a', '{"id":1,"tag":"x"}')] });
+    const { summary, find } = await checkTopic();
+    expect([summary, find('new-field').location]).toEqual([['new-field tag'], 'partition 1, offset 1']);
+  });
+
+  test('with no Kafka table reads the topic that --topic names', async () => {
+    const name = lab.topic.replace('-', '_');
+    await lab.flow({ id: 'Int64' }, { name });
+    await lab.produce(
+      times(30, (id) => ({ id, tag: 'x' })),
+      { topic: name },
+    );
+    expect((await checkTopic()).summary).toEqual([expect.stringContaining('name it with --topic')]);
+    const { find } = await checkTopic('--topic', name, '--max-messages', '12');
+    expect(find('new-field').count).toBe(12);
+  });
+});
+
+describe('a typed Kafka table', () => {
+  test('is unchecked without messages, and so is a format that cannot be read', async () => {
+    await typedFlow('id Int64', 'MsgPack');
+    expect((await lab.check()).summary).toEqual([expect.stringMatching(/^unchecked.*--brokers or --sample/)]);
+    expect((await checkTopic()).summary).toEqual([expect.stringMatching(/^unchecked.*MsgPack/)]);
+  });
+
+  test('has lists and several rows in a message judged row by row', async () => {
+    await typedFlow('id Int8, big UInt128', 'JSONEachRow');
+    await send('[{"id":1},\n {"id":2,"big":100000000000000000000000}]', '{"id":300}{"id":4,"tag":"x"}\n{"id":5}');
+    const { summary, flows, find } = await checkTopic();
+    expect([summary, flows[0].inspected]).toEqual([['new-field tag', 'value-loss id'], 5]);
+    expect(find('value-loss').location).toBe('partition 0, offset 1');
+  });
+
+  test('has each CSV message read under its own header', async () => {
+    await typedFlow('id Int64, zip String, ok Bool, tags Array(String)', 'CSVWithNames');
+    await send('id,zip,ok,tags\n1,1.10,yes,"[\'a\']"\n2,007,0,[]', 'tag,id\nx,3\n', '4,123,1,[]');
+    const { summary, find } = await checkTopic();
+    expect([summary, find('new-field').count]).toEqual([['malformed-message', 'new-field tag'], 1]);
+  });
+
+  test('has Parquet messages of several schemas read', async () => {
+    await typedFlow('id Int8, f Float64', 'Parquet', { settings: 'kafka_skip_broken_messages = 5' });
+    const file = async (items) => {
+      const path = `${lab.folder}/${items.length}`;
+      await lab.sql(`INSERT INTO FUNCTION file('${path}', Parquet) SELECT ${items}`);
+      return readFileSync(path);
+    };
+    await send(await file('300 AS id, 0.1::Float32 AS f'), await file("arrayJoin(['1', 'x']) AS id, 5 AS tag"), '{}');
+    const { findings } = await checkTopic();
+    expect(findings.filter(({ severity }) => severity !== 'info').map(({ id, count }) => `${id} ${count}`)).toEqual([
+      'lake.events:value-loss:id 1',
+      'lake.events:type-mismatch:id 1',
+      'lake.events:new-field:tag 2',
+      'lake.events:malformed-message:id 1',
+      'lake.events:malformed-message:rejected-malformed 1',
+    ]);
+  });
+
+  test('with JSONAsString has its lists split', async () => {
+    await lab.sql(
+      kafkaTable('json String', 'JSONAsString'),
+      "CREATE MATERIALIZED VIEW lake.events ENGINE = Memory AS SELECT JSONExtractInt(json, 'id') AS id FROM inbox.events",
+    );
+    const { summary, flows } = await checkSample('s.json', ['[{"id":1},{"id":2,"tag":"x"}]', '{"id":3}']);
+    expect([summary, flows[0].inspected]).toEqual([['new-field tag'], 3]);
+  });
+
+  test.each([
+    [0, ['value-loss user.age'], 0],
+    [1, [], 7],
+  ])('with input_format_import_nested_json = %i', async (isOn, expected, stored) => {
+    await typedFlow('`user.age` Int64', 'JSONEachRow', { settings: `input_format_import_nested_json = ${isOn}` });
+    await send('{"user":{"age":7}}');
+    const { summary, stdout } = await checkSample('s.json', ['{"user":{"age":7}}', '{"user.age":8}']);
+    expect(summary).toEqual(expected);
+    expect(stdout.includes('input_format_import_nested_json')).toBe(!isOn);
+    await lab.eventually('SELECT groupArray(`user.age`) FROM lake.events', `[${stored}]`);
+  });
+
+  test('skips an unknown field by default, as the consumer does', async () => {
+    await typedFlow('id Int64', 'JSONEachRow');
+    await send('{"id":1,"tag":"x"}');
+    expect((await checkSample('s.json', ['{"id":1,"tag":"x"}'])).summary).toEqual(['new-field tag']);
+    await lab.eventually('SELECT sum(id) FROM lake.events', 1);
+  });
+
+  test.each([
+    ['JSONEachRow', 's.json', '{"id":1,"tag":"x"}'],
+    ['CSVWithNames', 's.csv', 'id,tag\n1,x'],
+    ['TSKV', 's.tskv', 'id=1\ttag=x'],
+  ])('in %s stalls on an unknown field that it may not skip', async (format, name, content) => {
+    await typedFlow('id Int64', format, { settings: 'input_format_skip_unknown_fields = 0' });
+    const { summary, find } = await checkSample(name, content);
+    expect(summary).toEqual(['new-field tag', 'view-throws']);
+    expect(find('view-throws').fix).toContain('input_format_skip_unknown_fields');
+  });
+
+  test("reports a rejected row that the view's filter would not admit, and no value of it", async () => {
+    await typedFlow('id Int64, kind String', 'JSONEachRow', { tail: "WHERE kind = 'a'" });
+    const rows = ['{"id":1,"kind":"a"}', '{"id":"hush","kind":"b","tag":1}', '{"id":'];
+    const { summary, find, stdout } = await checkSample('s.json', rows);
+    expect(summary.filter((line) => line !== 'unrouted-messages')).toEqual(['malformed-message', 'view-throws id']);
+    expect([find('view-throws').location, find('malformed-message').location]).toEqual(['line 2', 'line 3']);
+    expect(stdout).not.toContain('hush');
+  });
+});
