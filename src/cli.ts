@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import yargs from 'yargs';
 import { hideBin } from 'yargs/helpers';
+import { acceptCommand } from './commands/accept.js';
 import { applyCommand, verifyCommand } from './commands/apply.js';
 import { backfillCommand } from './commands/backfill.js';
 import { checkCommand } from './commands/check.js';
@@ -9,7 +10,7 @@ import { flowsCommand } from './commands/flows.js';
 import { EXIT, printError } from './commands/terminal.js';
 import { DriftError, messageOf } from './model/error.js';
 
-const COMMANDS = [flowsCommand, checkCommand, verifyCommand, applyCommand, backfillCommand];
+const COMMANDS = [flowsCommand, checkCommand, acceptCommand, verifyCommand, applyCommand, backfillCommand];
 
 const { version } = createRequire(import.meta.url)('#package') as { version: string };
 

@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto';
+import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { TableName } from '../model/flow.js';
+import { DriftError, messageOf } from '../model/error.js';
+import { fullName, type TableName } from '../model/flow.js';
 import type { Baseline } from '../model/review.js';
 import { readOptional } from './files.js';
 
@@ -25,4 +27,21 @@ export function baselineFile(target: TableName, config: string | undefined): str
 export async function readBaseline(file: string): Promise<Baseline | null> {
   const text = await readOptional(file);
   return text === null ? null : (await import('./baseline-format.js')).parseBaseline(text, file);
+}
+
+/** Whether the file changed. One that already says the same keeps its bytes, line ends included. */
+export async function writeBaseline(file: string, target: TableName, baseline: Baseline): Promise<boolean> {
+  const { formatBaseline } = await import('./baseline-format.js');
+  const [text, earlier] = [formatBaseline(fullName(target), baseline), await readBaseline(file)];
+  if (earlier && formatBaseline(fullName(target), earlier) === text) return false;
+  const draft = `${file}.${process.pid}.tmp`;
+  try {
+    await mkdir(dirname(file), { recursive: true });
+    await writeFile(draft, text);
+    await rename(draft, file);
+    return true;
+  } catch (error) {
+    await rm(draft, { force: true }).catch(() => {});
+    throw new DriftError(`Cannot write the baseline ${file}: ${messageOf(error)}`);
+  }
 }

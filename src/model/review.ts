@@ -1,4 +1,4 @@
-import type { RuleId } from './finding.js';
+import type { Finding, RuleId } from './finding.js';
 import type { Path } from './path.js';
 
 /** What `drift.yaml` says about one flow. */
@@ -32,4 +32,17 @@ export interface Baseline {
 export interface Review {
   readonly settings: FlowSettings;
   readonly baseline: Baseline | null;
+}
+
+/** What `drift accept` did. */
+export interface Acceptance {
+  readonly targets: readonly {
+    readonly target: string;
+    readonly file: string;
+    readonly isChanged: boolean;
+    readonly accepted: readonly Finding[];
+    /** The warnings and errors that it left. */
+    readonly open: readonly Finding[];
+  }[];
+  readonly unchecked: readonly { readonly target: string; readonly reason: string }[];
 }
