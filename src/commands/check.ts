@@ -1,7 +1,7 @@
 import type { Argv } from 'yargs';
 import { type FailOn, failsRun, type Report, SEVERITIES } from '../model/finding.js';
 import { printable } from '../model/text.js';
-import { flag, repeatable, SITE_OPTIONS, single, WINDOW_OPTIONS } from './options.js';
+import { flag, OFFLINE_OPTIONS, repeatable, SITE_OPTIONS, single, WINDOW_OPTIONS } from './options.js';
 import { FORMAT_OPTION, prepareReportFiles, writeReportFile } from './report-options.js';
 import { EXIT, interruption, print, printError, showProgress, useColor } from './terminal.js';
 
@@ -11,7 +11,7 @@ const OPTIONS = {
   sample: single('Check these messages instead: one a line, pretty-printed or a JSON list, gzipped or not; - is stdin'),
   brokers: single('Check the newest messages of the topic itself, on these Kafka brokers'),
   schema: single("Check the shape that the producer's JSON Schema describes"),
-  migrations: single('Use no server: replay the up migrations of this folder on the embedded engine'),
+  ...OFFLINE_OPTIONS,
   by: single('Break each finding down by this column of the source'),
   'show-values': flag('Include example values from the messages'),
   format: FORMAT_OPTION,

@@ -1,11 +1,15 @@
 import { namesOf } from '../catalog/select.js';
+import { readConsumerStates } from '../measure/consumers.js';
 import type { Evidence } from '../measure/evidence.js';
+import { measureStoredRows } from '../measure/stored-rows.js';
 import { DriftError, messageOf } from '../model/error.js';
 import type { Finding, FlowReport, Report } from '../model/finding.js';
-import { type BrokenChain, type Flow, fullName } from '../model/flow.js';
+import type { BrokenChain, Flow } from '../model/flow.js';
+import type { ConsumerState } from '../model/health.js';
 import { tallyOf } from '../model/profile.js';
 import { seriesOf } from '../model/tally.js';
 import { compareText } from '../model/text.js';
+import { brokenChain, brokenLinks } from '../rules/broken-flow.js';
 import { isoTime, judge } from '../rules/judge.js';
 import { inspectFlow, invocationFor, withinTimeout } from './inspect.js';
 import { forEachFlow, type Run, withRun } from './run.js';
@@ -29,27 +33,7 @@ const NOTHING_SEEN = {
 };
 
 function reportBroken(chain: BrokenChain): FlowReport {
-  const subject = chain.target ?? chain.view ?? chain.consumers[0]?.table;
-  const finding: Finding = {
-    id: `${subject ? fullName(subject) : ''}:broken-flow`,
-    rule: 'broken-flow',
-    severity: 'error',
-    ...{
-      path: null,
-      column: null,
-      count: 0,
-      countExact: true,
-      firstSeen: null,
-      lastSeen: null,
-      example: null,
-      location: null,
-    },
-    message: chain.problem,
-    detail: null,
-    fix: 'Create or attach the missing link. A migration or a backfill that was cut off does so when it is run again.',
-    accept: null,
-  };
-  return { ...namesOf(chain), status: 'drift', ...NOTHING_SEEN, findings: [finding] };
+  return { ...namesOf(chain), status: 'drift', ...NOTHING_SEEN, findings: [brokenChain(chain)] };
 }
 
 /** Why a flow that was measured must still not be called clean. */
@@ -77,7 +61,7 @@ function reportOn(run: Run, evidence: Evidence): FlowReport {
     timeline: root
       ? { start: isoTime(window.start), periodSeconds: window.periodSeconds, inspected: seriesOf(tallyOf(root)) }
       : null,
-    notes,
+    notes: [...notes, ...(evidence.storedRows?.notes ?? [])],
     hasBaseline: review.baseline !== null,
     findings,
   };
@@ -85,11 +69,29 @@ function reportOn(run: Run, evidence: Evidence): FlowReport {
 
 async function checkFlow(run: Run, flow: Flow, options: CheckOptions): Promise<FlowReport> {
   try {
-    return reportOn(run, await withinTimeout(run, (signal) => inspectFlow(run, flow, signal, options)));
+    return await withinTimeout(run, async (signal) => {
+      const evidence = await inspectFlow(run, flow, signal, options);
+      return reportOn(run, { ...evidence, storedRows: await measureStoredRows(evidence) });
+    });
   } catch (error) {
     options.signal?.throwIfAborted();
     return { ...namesOf(flow), status: 'unchecked', ...NOTHING_SEEN, reason: messageOf(error), findings: [] };
   }
+}
+
+/** `consumers` is their states, or why those cannot be seen. */
+function withBrokenLinks(report: FlowReport, flow: Flow, consumers: readonly ConsumerState[] | string): FlowReport {
+  const isHidden = typeof consumers === 'string';
+  const broken = brokenLinks(flow, isHidden ? [] : consumers);
+  return {
+    ...report,
+    status: report.status === 'ok' && broken.length > 0 ? 'drift' : report.status,
+    notes: [
+      ...report.notes,
+      ...(isHidden && flow.consumers.length > 0 ? [`its consumer is not checked: ${consumers}`] : []),
+    ],
+    findings: [...broken, ...report.findings],
+  };
 }
 
 /** Two views that write to one target would give their findings the same ids. */
@@ -111,8 +113,14 @@ export function check(options: CheckOptions = {}): Promise<Report> {
         `No flow was found at ${run.connection.label}: no materialized view that this user may see parses messages.`,
       );
     }
+    const hasConsumers = !run.isOffline && run.flows.some(({ consumers }) => consumers.length > 0);
+    const consumers = hasConsumers ? await readConsumerStates(run.connection) : [];
     const flows = [
-      ...(await forEachFlow(run, (flow) => checkFlow(run, flow, options))),
+      ...(await forEachFlow(run, async (flow) => {
+        const report = await checkFlow(run, flow, options);
+        const { ignore } = (await run.reviewOf(flow.target)).settings;
+        return ignore.some(({ rule }) => rule === 'broken-flow') ? report : withBrokenLinks(report, flow, consumers);
+      })),
       ...run.broken.map(reportBroken),
     ];
     const order = ({ target, topic }: FlowReport): string => target ?? `\uffff${topic}`;

@@ -1,6 +1,7 @@
 import { isDataError } from '../clickhouse/errors.js';
 import { DriftError } from '../model/error.js';
 import { type Flow, findColumn, fullName } from '../model/flow.js';
+import type { StoredRows } from '../model/health.js';
 import { isWildcard, type Path, pathId, startsWith } from '../model/path.js';
 import { nodeAt, nodesUnder, tallyOf } from '../model/profile.js';
 import type { Review } from '../model/review.js';
@@ -56,6 +57,8 @@ export interface Evidence extends Replay {
   /** ClickHouse's name for the error that the view's filter throws. Then nothing else could be measured. */
   readonly filterError: string | null;
   readonly notes: readonly string[];
+  /** Only `check` compares the messages with the target's rows. */
+  readonly storedRows?: StoredRows;
 }
 
 export const rootsIn =

@@ -32,7 +32,9 @@ export function chartOf(finding: Finding, flow: FlowReport): Markup | null {
   const total = totalOf(finding, flow);
   if (!timeline || series.length < 2 || !series.some(Boolean))
     return count > 0 && total > 0 ? meter(count, total) : null;
-  const shares = timeline.inspected.map((inspected, index) => inspected && (series[index] ?? 0) / inspected);
+  const shares = timeline.inspected.map(
+    (inspected, index) => inspected && Math.min(1, ((series[index] ?? 0) / inspected) * (flow.inspected / total)),
+  );
   const peak = Math.max(...shares);
   const heights = shares.map((share) => share && Math.max(LOWEST_BAR, Math.round((HEIGHT * share) / peak)));
   const track = timeline.inspected.map((inspected) => inspected && HEIGHT);

@@ -6,11 +6,13 @@ import { countOf, NO_MESSAGES, seriesOf, type Tally } from '../model/tally.js';
 import { compareText, shellCommand } from '../model/text.js';
 import { malformedMessage } from './malformed-message.js';
 import { missingAsDefault } from './missing-as-default.js';
+import { needsBackfill } from './needs-backfill.js';
 import { newField } from './new-field.js';
 import { noMessages } from './no-messages.js';
 import { positionalTuple } from './positional-tuple.js';
 import { possibleRename } from './possible-rename.js';
 import { presenceDrop } from './presence-drop.js';
+import { rowGap } from './row-gap.js';
 import type { Observation, Rule } from './rule.js';
 import { typeMismatch } from './type-mismatch.js';
 import { unfedColumn } from './unfed-column.js';
@@ -23,6 +25,7 @@ import { viewThrows } from './view-throws.js';
 
 const RULES: readonly Rule[] = [
   viewThrows,
+  rowGap,
   possibleRename,
   valueLoss,
   typeMismatch,
@@ -37,6 +40,7 @@ const RULES: readonly Rule[] = [
   missingAsDefault,
   unfedColumn,
   unverifiedColumn,
+  needsBackfill,
 ];
 
 export const NEVER_ACCEPTED: readonly RuleId[] = ['broken-flow', 'view-throws', 'row-gap', 'no-messages'];
@@ -113,7 +117,7 @@ function toFinding(
   const { window, flow } = evidence;
   const tally = seen.tally ?? NO_MESSAGES;
   const severity = seen.severity ?? rule.severity;
-  const [first = null, last = null] = timesOf(tally, evidence);
+  const [first = null, last = null] = seen.knows === 'count' ? [] : timesOf(tally, evidence);
   const command = (verb: string, ...words: readonly string[]): string =>
     shellCommand(
       'drift',
@@ -143,8 +147,10 @@ function toFinding(
     lastSeen: last === null ? null : isoTime(last),
     example: tally.example,
     location: tally.location,
-    ...(window.labels.length > 0 && { by: breakDown(tally, window.labels) }),
-    ...(window.scan.messages.timeColumn !== null && tally.counts.size > 0 && { series: seriesOf(tally) }),
+    ...(window.labels.length > 0 && { by: seen.knows ? {} : breakDown(tally, window.labels) }),
+    ...(window.scan.messages.timeColumn !== null &&
+      tally.counts.size > 0 &&
+      seen.knows !== 'count' && { series: seriesOf(tally) }),
     message: seen.message,
     detail: seen.detail ?? null,
     fix: typeof seen.fix === 'object' ? command(...seen.fix) : (seen.fix ?? null),

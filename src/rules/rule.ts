@@ -14,6 +14,8 @@ export interface Observation {
   readonly severity?: Severity;
   readonly tally?: Tally | null;
   readonly isEstimate?: boolean;
+  /** For a tally that was not counted slice by slice: all that it can tell. */
+  readonly knows?: 'count' | 'periods';
   readonly message: string;
   readonly detail?: string;
   /** A sentence, or the words of a `drift` command, to which the flow's own options are added. */

@@ -1,0 +1,40 @@
+/** What `system.kafka_consumers` says about one Kafka table, over all its consumers. Ages are in seconds. */
+export interface ConsumerState {
+  readonly database: string;
+  readonly name: string;
+  /** A spare consumer has no partition, but is a member of its group all the same. */
+  readonly isInGroup: boolean;
+  /** Since the table, the server or the client started, or the group last rebalanced. */
+  readonly settledFor: number;
+  /** The exceptions since the last commit, newest first. `isFromInsert` is false for the Kafka client's own. */
+  readonly errors: readonly { readonly age: number; readonly description: string; readonly isFromInsert: boolean }[];
+}
+
+/** Messages that the view admits and the target lacks. */
+export interface RowGap {
+  readonly count: number;
+  readonly isExact: boolean;
+  /** In seconds since 1970, by load time. */
+  readonly firstSeen: number;
+  readonly lastSeen: number;
+  /** The count at each load time, roughly. */
+  readonly overTime: readonly (readonly [time: number, count: number])[];
+  /** The partition and offset of one that is certainly missing. */
+  readonly position: readonly [partition: string, offset: string] | null;
+}
+
+/** Stored rows that differ from what the view gives today. */
+export interface StaleRows {
+  readonly differing: number;
+  readonly compared: number;
+  /** Every message of the window was compared, and gives one row. */
+  readonly isExact: boolean;
+  readonly columns: readonly string[];
+}
+
+export interface StoredRows {
+  readonly gap: RowGap | null;
+  readonly stale: StaleRows | null;
+  /** What could not be judged, and why. */
+  readonly notes: readonly string[];
+}
