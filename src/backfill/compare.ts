@@ -114,6 +114,6 @@ export function strayedQuery({ recipe, partition }: Slice, rebuilt: Rows): strin
 )`;
 }
 
-export function inBatches<T>(items: readonly T[], size = COLUMNS_A_QUERY): T[][] {
+export function chunks<T>(items: readonly T[], size = COLUMNS_A_QUERY): T[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size));
 }

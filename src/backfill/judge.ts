@@ -6,7 +6,7 @@ import { type Column, fullName } from '../model/flow.js';
 import { formatCount, listSome, plural } from '../model/text.js';
 import { columnsIn, namesOf } from './columns.js';
 import * as queries from './compare.js';
-import { type Balance, COLUMNS_A_QUERY, inBatches, type Profile, type Sides } from './compare.js';
+import { type Balance, COLUMNS_A_QUERY, chunks, type Profile, type Sides } from './compare.js';
 import type { Recipe } from './recipe.js';
 import { type Pairing, type Rows, type Slice, storedRows } from './rows.js';
 
@@ -20,7 +20,7 @@ export interface Comparison {
   readonly identity: readonly Column[];
   /** Their values differ. */
   readonly changed: readonly Column[];
-  /** Values that said something are replaced in these, as against blanks that are filled. */
+  /** Values that said something may be replaced in these, as against blanks that are filled. */
   readonly rewritten: readonly Column[];
   /** Fewer rows hold a value in these. */
   readonly blanked: readonly Column[];
@@ -35,7 +35,7 @@ export interface Verdict extends Comparison {
 /** How many values a query may group, which bounds the server's memory for wide tables. */
 const CELLS_A_QUERY = 20_000_000;
 
-const named = (columns: readonly Column[]): string => listSome(namesOf(columns));
+const spell = (columns: readonly Column[]): string => listSome(namesOf(columns));
 
 export const readCount = async (connection: Connection, sql: string): Promise<number> =>
   (await oneRow<{ _drift_count: number }>(connection, sql))._drift_count;
@@ -57,7 +57,7 @@ function uncovered({ flow, table, partitionKey, carried }: Recipe, what: string)
 
 async function readProfile(connection: Connection, sides: Sides, columns: readonly Column[]) {
   const profiles: Profile[] = [];
-  for (const batch of columns.length > 0 ? inBatches(columns) : [[]])
+  for (const batch of columns.length > 0 ? chunks(columns) : [[]])
     profiles.push(await oneRow<Profile>(connection, queries.profileQuery(sides, batch)));
   const facts = profiles.flatMap((profile) => profile._drift_columns);
   const those = (holds: (fact: Profile['_drift_columns'][number]) => boolean): Column[] =>
@@ -76,7 +76,7 @@ async function readProfile(connection: Connection, sides: Sides, columns: readon
 async function readMissing(connection: Connection, sides: Sides, columns: readonly Column[], rows: number) {
   const [any, held]: [Column[], Column[]] = [[], []];
   const size = Math.max(1, Math.min(COLUMNS_A_QUERY, Math.floor(CELLS_A_QUERY / rows)));
-  for (const batch of inBatches(columns, size)) {
+  for (const batch of chunks(columns, size)) {
     const sql = queries.missingValuesQuery(sides, batch);
     const found = await oneRow<Record<'_drift_any' | '_drift_held', number[]>>(connection, sql);
     any.push(...batch.filter((_, index) => found._drift_any.includes(index)));
@@ -88,8 +88,12 @@ async function readMissing(connection: Connection, sides: Sides, columns: readon
 /** With several versions of a key, only offsets say which one came last. */
 const canAnchor = ({ replacing, position }: Recipe): boolean => !replacing || position !== null;
 
-export const isAnchored = (recipe: Recipe, identity: readonly Column[]): boolean =>
+const isAnchored = (recipe: Recipe, identity: readonly Column[]): boolean =>
   canAnchor(recipe) && recipe.anchors.some((anchor) => identity.includes(anchor));
+
+/** The part of an identity that is enough to tell that the rows are the same. Carried columns are quick to read. */
+export const tellingColumns = (recipe: Recipe, identity: readonly Column[]): readonly Column[] =>
+  isAnchored(recipe, identity) ? identity.filter((column) => recipe.carried.includes(column)) : identity;
 
 /** Throws a `Refusal` unless every stored row is among the rebuilt ones. */
 async function compare(connection: Connection, recipe: Recipe, sides: Sides): Promise<Comparison> {
@@ -104,7 +108,7 @@ async function compare(connection: Connection, recipe: Recipe, sides: Sides): Pr
   const suspects = without(differing, empty).filter((column) => !isVouched || carried.includes(column));
   const missing = await readMissing(connection, sides, suspects, rows);
   const foreign = missing.held.filter((column) => carried.includes(column));
-  if (foreign.length > 0) throw uncovered(recipe, `some of its rows, going by ${named(foreign)},`);
+  if (foreign.length > 0) throw uncovered(recipe, `some of its rows, going by ${spell(foreign)},`);
   const changed =
     gained === 0 ? differing : differing.filter((one) => empty.includes(one) || missing.any.includes(one));
 
@@ -116,11 +120,11 @@ async function compare(connection: Connection, recipe: Recipe, sides: Sides): Pr
     if (identity.length === attempts[index - 1]?.length) continue;
     const agrees =
       gained === 0
-        ? (await readBalance(connection, sides, identity))._drift_digest === '0'
+        ? (await readBalance(connection, sides, tellingColumns(recipe, identity)))._drift_digest === '0'
         : (await readCount(connection, queries.lostRowsQuery(sides, identity))) === 0;
     if (!agrees) continue;
     const dropped = without(same, identity);
-    const rewritten = [...missing.held, ...dropped];
+    const rewritten = isVouched ? without(differing, empty) : [...missing.held, ...dropped];
     return { rows, gained, identity, changed: [...changed, ...dropped], rewritten, blanked };
   }
   throw uncovered(recipe, 'some of its rows');
@@ -129,22 +133,34 @@ async function compare(connection: Connection, recipe: Recipe, sides: Sides): Pr
 /** The columns whose stored values have to be taken over. */
 export async function readKept(connection: Connection, slice: Slice): Promise<Column[]> {
   const kept = [...slice.recipe.volatile];
-  for (const batch of inBatches(slice.recipe.unfed)) {
+  for (const batch of chunks(slice.recipe.unfed)) {
     const { _drift_held: held } = await oneRow<{ _drift_held: number[] }>(connection, queries.heldQuery(slice, batch));
     kept.push(...batch.filter((_, index) => held[index]));
   }
   return kept;
 }
 
+/** Whether the column is a row's id, and a few of the stored ids are gone. A mended expression rarely looks like that. */
+async function losesIds(connection: Connection, sides: Sides, column: Column, rows: number): Promise<boolean> {
+  if ((await readCount(connection, queries.distinctQuery(sides.stored, [column]))) < 0.9 * rows) return false;
+  if ((await readMissing(connection, sides, [column], rows)).held.length === 0) return false;
+  return (await readCount(connection, queries.lostRowsQuery(sides, [column]))) < rows / 2;
+}
+
 /** A rewritten value and a row that gave way to another look alike, unless the other columns tell the rows apart. */
-async function requireRecognized(connection: Connection, slice: Slice, found: Comparison): Promise<void> {
+async function requireRecognized(connection: Connection, recipe: Recipe, sides: Sides, found: Comparison) {
   const { rows, gained, identity, rewritten } = found;
-  if (rewritten.length === 0 || (gained === 0 && isAnchored(slice.recipe, identity))) return;
-  const { replacing } = slice.recipe;
-  const distinct = await readCount(connection, queries.distinctQuery(storedRows(slice), identity));
-  if (identity.length > 0 && distinct * 2 >= rows && (!replacing || isAnchored(slice.recipe, identity))) return;
+  if (rewritten.length === 0) return;
+  const anchored = isAnchored(recipe, identity);
+  const distinct = identity.length > 0 ? await readCount(connection, queries.distinctQuery(sides.stored, identity)) : 0;
+  if (distinct * 2 >= rows && (anchored || !recipe.replacing)) return;
+  // Many rows share each time. As many rows at every time still vouch for them, unless ids say otherwise.
+  const doubtful: Column[] = [];
+  for (const column of rewritten)
+    if (!anchored || gained > 0 || (await losesIds(connection, sides, column, rows))) doubtful.push(column);
+  if (doubtful.length === 0) return;
   throw new Refusal(
-    `values of ${named(rewritten)} would change, and the other columns do not show that the rows are the same ones`,
+    `values of ${spell(doubtful)} would change, and the other columns do not show that the rows are the same ones`,
   );
 }
 
@@ -188,7 +204,7 @@ export async function judge(connection: Connection, { slice, pair, allowNewRows,
     const others = found.changed.slice(0, COLUMNS_A_QUERY);
     if (kept.length > 0 && (await readCount(connection, queries.ambiguityQuery(sides, pairing, others))) > 0) {
       throw new Refusal(
-        `the view cannot give the values of ${named(kept)} again, and they cannot be kept: rows that differ in them agree in everything else`,
+        `the view cannot give the values of ${spell(kept)} again, and they cannot be kept: rows that differ in them agree in everything else`,
       );
     }
     sides = { ...sides, rebuilt: await pair(pairing) };
@@ -196,10 +212,10 @@ export async function judge(connection: Connection, { slice, pair, allowNewRows,
   }
   if (found.blanked.length > 0) {
     throw new Refusal(
-      `the view gives no value for ${named(found.blanked)} in rows that hold one. Make it read the older messages too`,
+      `the view gives no value for ${spell(found.blanked)} in rows that hold one. Make it read the older messages too`,
     );
   }
   if (found.gained > 0) await requireNew(connection, slice, sides.rebuilt, found.gained, allowNewRows);
-  await requireRecognized(connection, slice, found);
+  await requireRecognized(connection, recipe, sides, found);
   return { ...found, pairing, kept };
 }

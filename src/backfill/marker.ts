@@ -2,6 +2,7 @@
 // Kafka table shows nowhere else. A row a second tells a live backfill from a dead one.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { systemTable } from '../catalog/cluster.js';
 import type { Connection } from '../clickhouse/connection.js';
 import { QueryError } from '../clickhouse/errors.js';
 import { DriftError, messageOf } from '../model/error.js';
@@ -43,9 +44,8 @@ export class AlreadyRunning extends DriftError {
 export const stagingOf = ({ target, run }: Note): TableName => ownTable(target, run);
 
 export async function readMarkers(connection: Connection, cluster: string | null = null): Promise<Marker[]> {
-  const tables = cluster === null ? 'system.tables' : `clusterAllReplicas(${quoteString(cluster)}, system.tables)`;
   const rows = await connection.rows<TableName & { comment: string; beats: number }>(
-    `SELECT database, name, comment, toFloat64(total_rows) AS beats FROM ${tables}
+    `SELECT database, name, comment, toFloat64(total_rows) AS beats FROM ${systemTable('tables', cluster)}
 WHERE match(name, '^${TABLE_PREFIX}[0-9a-f]+_lock$') ORDER BY database, name`,
   );
   return rows.map(({ comment, beats, ...table }) => {

@@ -33,6 +33,6 @@ export async function previewPartition(
   } catch (error) {
     if (!(error instanceof Refusal) || (await count(recent)) === before) throw error;
   }
-  if (recipe.storedLoadTime && !recipe.replacing) await judgeWithin({ before: watermark });
+  if (recipe.canSplit) await judgeWithin({ before: watermark });
   return null;
 }

@@ -1,12 +1,13 @@
+import { named } from '../catalog/cluster.js';
 import type { Connection } from '../clickhouse/connection.js';
 import { QueryError } from '../clickhouse/errors.js';
 import { DriftError, messageOf } from '../model/error.js';
 import { fullName, type Table } from '../model/flow.js';
 import { type Step, stepsOf } from '../model/step.js';
 import { pauseSteps } from '../plan/consumer.js';
-import { quoteString, quoteTable } from '../sql/quote.js';
+import { quoteTable } from '../sql/quote.js';
 import { countQuery, type Sides } from './compare.js';
-import { isAnchored, judge, Refusal, readBalance, readCount, readKept, type Verdict } from './judge.js';
+import { judge, Refusal, readBalance, readCount, readKept, tellingColumns, type Verdict } from './judge.js';
 import { type Lock, removeStaging, resume, stagingOf } from './marker.js';
 import type { Recipe } from './recipe.js';
 import {
@@ -128,9 +129,7 @@ export class Rebuild {
     const pair = (pairing: Pairing) => this.refill(window, pairing).then(() => sides.rebuilt);
     const verdict = await judge(this.work, { slice: this.slice(window), rebuilt: sides.rebuilt, pair, allowNewRows });
     const { identity, kept, gained } = verdict;
-    // The carried columns are small, which keeps the pause short.
-    const telling = isAnchored(recipe, identity) ? identity.filter((one) => recipe.carried.includes(one)) : identity;
-    const columns = [...telling, ...kept];
+    const columns = [...tellingColumns(recipe, identity), ...kept];
     const digest = gained === 0 ? '0' : (await readBalance(this.work, sides, columns))._drift_digest;
     return { verdict, columns, digest, gained };
   }
@@ -151,7 +150,7 @@ export class Rebuild {
     const staged = await readCount(this.work, countQuery(this.sides(history).rebuilt));
     // A load time that is really the time of the event lets rows in behind the watermark.
     const isStale = async (): Promise<boolean> => (await count(history)) > staged;
-    const canSplit = recipe.storedLoadTime !== undefined && !recipe.replacing;
+    const { canSplit } = recipe;
     const isComparable = async (): Promise<boolean> => canSplit || !recent || (await count(recent)) === 0;
 
     let agreed: Agreement | null = null;
@@ -201,8 +200,7 @@ export class Rebuild {
     this.phase = 'swapping';
     await this.requireNoMutation();
     for (const table of lock.note.paused) {
-      const sql = `SELECT toFloat64(count()) AS _drift_count FROM system.tables
-WHERE database = ${quoteString(table.database)} AND name = ${quoteString(table.name)}`;
+      const sql = `SELECT toFloat64(count()) AS _drift_count FROM system.tables WHERE ${named(table)}`;
       if (await readCount(this.work, sql)) throw new Refusal(`something attached ${fullName(table)} during the pause`);
     }
     // Some releases take an empty staging table for an order to empty the partition.

@@ -1,6 +1,7 @@
 import { loadTimeOf } from '../catalog/load-time.js';
+import { locatorOf } from '../messages/source.js';
 import { DriftError } from '../model/error.js';
-import { type Column, type Flow, fullName, type Table } from '../model/flow.js';
+import { type Column, type Flow, findColumn, fullName, type Table } from '../model/flow.js';
 import { listSome } from '../model/text.js';
 import { familyOf, parseType } from '../sql/types.js';
 import { resolveDefaults } from '../view/defaults.js';
@@ -29,8 +30,10 @@ export interface Recipe extends Storage {
   readonly unfed: readonly Column[];
   /** Of the source. */
   readonly loadTime: Column | undefined;
-  /** The column that carries the load time in full, by which stored rows can be split as the source's are. */
+  /** The column that carries the load time in full. */
   readonly storedLoadTime: Column | undefined;
+  /** Stored rows can be split at a load time as the source's are: they carry it, and no later row replaces them. */
+  readonly canSplit: boolean;
   /** Of the source, where it records where in Kafka a message was. */
   readonly position: { readonly offset: Column; readonly others: readonly Column[] } | null;
 }
@@ -39,9 +42,8 @@ export interface Recipe extends Storage {
 export class Unfit extends DriftError {}
 
 function positionOf(source: Table): Recipe['position'] {
-  const named = (word: string): Column | undefined =>
-    source.columns.find(({ name }) => new RegExp(`^_*((kafka|msg|message)_?)?${word}$`, 'i').test(name));
-  const [offset, partition] = [named('offset'), named('partition')];
+  const locator = locatorOf(source);
+  const [offset, partition] = [locator?.offset, locator?.partition].map((name) => findColumn(source, name ?? ''));
   // The message itself counts too, since a topic that is created again repeats its offsets.
   const texts = source.columns.filter(({ type, defaultKind }) => !defaultKind && /String|JSON/.test(type));
   return offset && partition ? { offset, others: [partition, ...texts] } : null;
@@ -114,6 +116,7 @@ export function recipeOf(flow: Flow, timeColumn?: string): Recipe {
     unfed,
     loadTime,
     storedLoadTime: carried.find(holdsAll),
+    canSplit: carried.some(holdsAll) && !storage.replacing,
     position,
   };
 }

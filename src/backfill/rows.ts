@@ -42,10 +42,10 @@ export interface Pairing {
   readonly kept: readonly Column[];
 }
 
-/** A tuple that goes through the view with each row: the load time, the message, which copy of it, and the offset. */
+/** A tuple that goes through the view with each row: the load time, the offset, the message and which copy of it. */
 const ORIGIN = '_drift_origin';
 export const LOADED = `${ORIGIN}.1`;
-const [MESSAGE, COPY, OFFSET] = [`${ORIGIN}.2`, `${ORIGIN}.3`, `${ORIGIN}.4`];
+const [OFFSET, MESSAGE, COPY] = [`${ORIGIN}.2`, `${ORIGIN}.3`, `${ORIGIN}.4`];
 
 /** A message is retried within this many seconds, as far as partitions by load time are concerned. */
 const RETRY_SECONDS = 24 * 60 * 60;
@@ -85,11 +85,12 @@ function nearPartition({ recipe: { loadTime }, partition: { loaded } }: Slice, m
   return `(${between} OR ${within({ from: atSecond(asOf) }, loadTime)[0]})`;
 }
 
-function originOf({ loadTime, position, flow }: Recipe): string {
+function originOf({ loadTime, position, flow }: Recipe, withCopy: boolean): string {
   const time = loadTime ? quoteName(loadTime.name) : '0';
-  if (!position) return `(${time}, 0, 0, 0)`;
+  const offset = position ? quoteName(position.offset.name) : '0';
+  if (!position || !withCopy) return `(${time}, ${offset})`;
   const copy = flow.source.engine.endsWith('MergeTree') ? 'cityHash64(_part, _part_offset)' : 'rowNumberInAllBlocks()';
-  return `(${time}, ${hashOf([position.offset, ...position.others])}, ${copy}, ${quoteName(position.offset.name)})`;
+  return `(${time}, ${offset}, ${hashOf([position.offset, ...position.others])}, ${copy})`;
 }
 
 /** Adds the origin to the items of every SELECT between the source and the view's output. */
@@ -103,11 +104,14 @@ function passOrigin(query: Query, outer: readonly Select[] = []): Edit[] {
   });
 }
 
-/** The view over some of its source, with these columns of the target in their stored types. */
+/**
+ * The view over some of its source, with these columns of the target in their stored types. An `origin` of `place` is
+ * the load time and the offset alone, which spares reading the messages.
+ */
 export function replay(
   recipe: Recipe,
   columns: readonly Column[],
-  { ofSource = [], withOrigin = false }: { ofSource?: readonly Condition[]; withOrigin?: boolean } = {},
+  { ofSource = [], origin }: { ofSource?: readonly Condition[]; origin?: 'place' | 'copy' } = {},
 ): string {
   const { flow, table, fed } = recipe;
   const needed = new Set(columns);
@@ -123,11 +127,11 @@ export function replay(
     ({ defaultKind }) => defaultKind === 'MATERIALIZED' || defaultKind === 'ALIAS',
   );
   const items = `*${computed.length > 0 ? `, ${columnList(computed)}` : ''}`;
-  const origin = withOrigin ? `, ${originOf(recipe)} AS ${ORIGIN}` : '';
-  const source = `(SELECT ${items}${origin} FROM ${quoteTable(flow.source)}${where(...ofSource).replace('\n', ' ')})`;
-  const edits = new Map(withOrigin ? passOrigin(parseQuery(flow.view.select)).map((edit) => [edit.start, edit]) : []);
+  const tag = origin ? `, ${originOf(recipe, origin === 'copy')} AS ${ORIGIN}` : '';
+  const source = `(SELECT ${items}${tag} FROM ${quoteTable(flow.source)}${where(...ofSource).replace('\n', ' ')})`;
+  const edits = new Map(origin ? passOrigin(parseQuery(flow.view.select)).map((edit) => [edit.start, edit]) : []);
   const view = replaceSource(applyEdits(flow.view.select, [...edits.values()]), source);
-  return `SELECT ${selectList([], ...typed, withOrigin && ORIGIN)}\nFROM (\n${view}\n)`;
+  return `SELECT ${selectList([], ...typed, origin && ORIGIN)}\nFROM (\n${view}\n)`;
 }
 
 /** These columns, and those that say whether a row belongs to a partition and still counts. */
@@ -139,7 +143,7 @@ export function withKeys({ table, unexpired }: Recipe, columns: readonly Column[
 export function storedRows({ recipe, partition, window }: Slice, table: TableName = recipe.table): Rows {
   const filter = where(
     `_partition_id = ${quoteString(partition.id)}`,
-    ...within(window, recipe.replacing ? undefined : recipe.storedLoadTime),
+    ...within(window, recipe.canSplit ? recipe.storedLoadTime : undefined),
     ...recipe.unexpired,
   );
   const from = recipe.replacing
@@ -161,7 +165,7 @@ function replayedRows(slice: Slice, columns: readonly Column[], keepsDeleted: bo
   const marks = [version, isDeleted].flatMap((column) => column ?? []);
   const needed = withKeys(recipe, [...columns, ...marks, ...columnsIn(table, table.sortingKey)]);
   const order = [version && !recipe.volatile.includes(version) && quoteName(version.name), LOADED, OFFSET];
-  const latest = `SELECT * FROM (\n${replay(recipe, needed, { ofSource, withOrigin: true })}\n)${filter}
+  const latest = `SELECT * FROM (\n${replay(recipe, needed, { ofSource, origin: 'place' })}\n)${filter}
 ORDER BY ${order.flatMap((part) => (part ? `${part} DESC` : [])).join(', ')}
 LIMIT 1 BY ${keyParts(table.sortingKey).join(', ') || 'tuple()'} SETTINGS ${SPILL}`;
   return `SELECT ${selectList(columns)}\nFROM (\n${latest}\n)${where(!keepsDeleted && isDeleted && `NOT ${quoteName(isDeleted.name)}`)}`;
@@ -178,7 +182,7 @@ function rankedRows(slice: Slice, columns: readonly Column[], keepsDeleted: bool
   const copiesStayTogether = !recipe.storedLoadTime || !withKeys(recipe).includes(recipe.storedLoadTime);
   const ranked = `SELECT *, ${MESSAGE} AS _drift_message,
     dense_rank() OVER (PARTITION BY ${MESSAGE} ORDER BY ${LOADED} DESC, ${COPY}) AS _drift_copy
-FROM (\n${replay(recipe, withKeys(recipe, columns), { ofSource, withOrigin: true })}\n)`;
+FROM (\n${replay(recipe, withKeys(recipe, columns), { ofSource, origin: 'copy' })}\n)`;
   return `SELECT ${selectList(columns, '_drift_copy', '_drift_message')}
 FROM (\n${ranked}${where(copiesStayTogether && partition.condition)}\n)${where(
     partition.condition,

@@ -1,5 +1,6 @@
 // The backfill as SQL to review. A file cannot look at the rows and then choose, so the choices are made when it is
 // written, and its guards stop it where they no longer fit.
+import { named } from '../catalog/cluster.js';
 import type { Connection } from '../clickhouse/connection.js';
 import type { Catalog } from '../model/flow.js';
 import { type Column, type Flow, fullName, type TableName } from '../model/flow.js';
@@ -10,8 +11,8 @@ import { renderComment, renderSteps } from '../plan/render.js';
 import { quoteString } from '../sql/quote.js';
 import { readView } from '../view/read-view.js';
 import { columnsIn, namesOf } from './columns.js';
-import { ambiguityQuery, balanceQuery, COLUMNS_A_QUERY, heldQuery, inBatches, profileQuery } from './compare.js';
-import { isAnchored, readKept } from './judge.js';
+import { ambiguityQuery, balanceQuery, COLUMNS_A_QUERY, chunks, heldQuery, profileQuery } from './compare.js';
+import { readKept, tellingColumns } from './judge.js';
 import { type Recipe, recipeOf, Unfit } from './recipe.js';
 import { EVERYTHING, type Pairing, type Partition, storedRows, type Window } from './rows.js';
 import { type Placement, readPlacement } from './shards.js';
@@ -33,8 +34,8 @@ const guard = (query: string, condition: string, problem: string): Step =>
   step(`SELECT throwIf(${condition}, ${quoteString(`drift: ${problem}`)})\nFROM (\n${query}\n)`, `Stop if ${problem}.`);
 
 /** The staging table's own age gives every statement the same watermark, whenever the file is run. */
-const watermarkOf = ({ database, name }: TableName): string =>
-  `(SELECT max(metadata_modification_time) - ${SETTLE_SECONDS} FROM system.tables WHERE database = ${quoteString(database)} AND name = ${quoteString(name)})`;
+const watermarkOf = (staging: TableName): string =>
+  `(SELECT max(metadata_modification_time) - ${SETTLE_SECONDS} FROM system.tables WHERE ${named(staging)})`;
 
 function stepsFor(setting: Setting, partition: Partition, pairing: Pairing | null): Step[] {
   const { recipe, writers, changed, identity, version } = setting;
@@ -43,21 +44,20 @@ function stepsFor(setting: Setting, partition: Partition, pairing: Pairing | nul
   const whole = slice(EVERYTHING);
   const kept = pairing?.kept ?? [];
   const sides = (window: Window) => ({ stored: storedRows(slice(window)), rebuilt: storedRows(whole, staging) });
-  const telling = isAnchored(recipe, identity) ? identity.filter((one) => recipe.carried.includes(one)) : identity;
   const compare = (window: Window): Step[] => [
     guard(
-      balanceQuery(sides(window), [...telling, ...kept]),
+      balanceQuery(sides(window), [...tellingColumns(recipe, identity), ...kept]),
       `_drift_gained != 0 OR _drift_digest != '0'${window.before ? '' : ' OR _drift_rows = 0'}`,
       'the staged rows are not the stored rows (drift backfill says why)',
     ),
-    ...inBatches(changed).map((batch) =>
+    ...chunks(changed).map((batch) =>
       guard(
         profileQuery(sides(window), batch),
         'arrayExists(c -> c[3] < 0, _drift_columns)',
         'values would be blanked',
       ),
     ),
-    ...inBatches(recipe.unfed.filter((column) => !kept.includes(column))).map((batch) =>
+    ...chunks(recipe.unfed.filter((column) => !kept.includes(column))).map((batch) =>
       guard(heldQuery(whole, batch), 'has(_drift_held, 1)', `values of ${listSome(namesOf(batch))} would be reset`),
     ),
     ...(pairing && kept.length > 0 ? [pairing] : []).map((one) =>
@@ -71,7 +71,7 @@ function stepsFor(setting: Setting, partition: Partition, pairing: Pairing | nul
   ];
 
   const pause = pauseSteps(writers.consumers, recipe.flow.cluster);
-  const canSplit = recipe.storedLoadTime !== undefined && !recipe.replacing;
+  const { canSplit } = recipe;
   const stagesEarly = pause.length > 0 && recipe.loadTime !== undefined && (canSplit || !pairing);
   const [history, recent] = [{ before: watermarkOf(staging) }, { from: watermarkOf(staging) }];
   return [

@@ -1,6 +1,7 @@
 import { distributionOf } from '../catalog/engine.js';
 import { type Connection, oneRow } from '../clickhouse/connection.js';
-import { type Catalog, fullName, sameTable, type Table } from '../model/flow.js';
+import { type Catalog, fullName, type Table } from '../model/flow.js';
+import { frontsOf } from '../plan/columns.js';
 import { quoteString } from '../sql/quote.js';
 import { columnsIn } from './columns.js';
 import { type Recipe, Unfit } from './recipe.js';
@@ -37,9 +38,13 @@ async function requirePausableReplicas(connection: Connection, { table, flow }: 
 /** A shard can be rebuilt only from its own part of the source. Throws `Unfit` where rows cross shards. */
 export async function readPlacement(connection: Connection, recipe: Recipe, catalog: Catalog): Promise<Placement> {
   const { flow, table } = recipe;
+  if (flow.clusterProblem)
+    throw new Unfit(`its cluster could not be detected (${flow.clusterProblem}). Give --cluster`);
+  if (flow.storageCluster) {
+    throw new Unfit(`its view shards the rows over ${flow.storageCluster}, whose hosts do not hold the source`);
+  }
   await requirePausableReplicas(connection, recipe);
-  const inFrontOf = (local: Table): Table[] =>
-    catalog.tables.filter((one) => sameTable(distributionOf(one)?.local ?? { database: '', name: '' }, local));
+  const inFrontOf = (local: Table): Table[] => frontsOf(local, catalog);
   const distributed = [...inFrontOf(flow.source), ...inFrontOf(table)];
   const [spread, read] = [distributionOf(flow.target), distributionOf(flow.source)];
   const cluster = spread?.cluster ?? read?.cluster ?? flow.cluster;

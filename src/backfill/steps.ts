@@ -1,6 +1,7 @@
 // The statements that write. `--execute` runs them, and `plan --backfill` puts them in files.
 import { createHash } from 'node:crypto';
-import { fullName, type Table, type TableName } from '../model/flow.js';
+import { named } from '../catalog/cluster.js';
+import { fullName, isOlderThan, type Table, type TableName } from '../model/flow.js';
 import { type Step, step } from '../model/step.js';
 import { onCluster, quoteString, quoteTable } from '../sql/quote.js';
 import { columnList } from './columns.js';
@@ -22,9 +23,8 @@ export const createStaging = ({ table, stagingEngine }: Recipe, staging: TableNa
 
 /** It waits for the statements that use the table, so no swap can follow it. `version` is the server's. */
 export function dropStaging(staging: TableName, version: string): Step {
-  // Since 23.12 a query can lift the limit of 50 GB.
-  const canLift = version.localeCompare('23.12', 'en', { numeric: true }) >= 0;
-  const settings = canLift ? ' SETTINGS max_table_size_to_drop = 0' : '';
+  // On newer servers a query can lift the limit of 50 GB.
+  const settings = isOlderThan({ version }, 24) ? '' : ' SETTINGS max_table_size_to_drop = 0';
   return step(`DROP TABLE IF EXISTS ${quoteTable(staging)} SYNC${settings}`, 'Remove the staging table.');
 }
 
@@ -62,7 +62,7 @@ export function awaitDelivery({ flow, table }: Recipe, distributed: readonly Tab
 /** Its `_drift_count` is the mutations of the target that have not finished, which a swap would undo. */
 export const mutationsQuery = ({ table }: Recipe): string =>
   `SELECT toFloat64(count()) AS _drift_count FROM system.mutations
-WHERE database = ${quoteString(table.database)} AND table = ${quoteString(table.name)} AND NOT is_done`;
+WHERE ${named(table, 'table')} AND NOT is_done`;
 
 export const swapPartition = ({ recipe, partition }: Slice, staging: TableName): Step =>
   step(

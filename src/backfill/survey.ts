@@ -61,7 +61,7 @@ export async function surveyPartitions(connection: Connection, recipe: Recipe): 
   const asOf = await readWatermark(connection);
   // Only a time that the server stamps says that nothing more will be loaded before it.
   const isStamped = Boolean(recipe.loadTime?.defaultExpression) && recipe.loadTime?.type.startsWith('DateTime');
-  const replayed = `(${replay(recipe, withKeys(recipe), { withOrigin: isStamped })})`;
+  const replayed = `(${replay(recipe, withKeys(recipe), { origin: 'place' })})`;
   const [stored, given] = await Promise.all([
     readGroups(connection, recipe, quoteTable(recipe.table), '_partition_id'),
     readGroups(connection, recipe, replayed, undefined, isStamped ? LOADED : undefined),

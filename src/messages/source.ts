@@ -17,7 +17,7 @@ export interface SourceWindow {
   readonly timeColumn?: string | undefined;
 }
 
-function locatorOf({ columns }: Table): Messages['locator'] {
+export function locatorOf({ columns }: Table): { partition: string; offset: string } | null {
   const find = (word: string): string | undefined =>
     columns.find(
       ({ name, type }) => new RegExp(`^_?(kafka_)?${word}$`, 'i').test(name) && familyOf(parseType(type)) === 'integer',

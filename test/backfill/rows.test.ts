@@ -101,6 +101,16 @@ test('expired messages, a foreign row and a deleted row each leave their partiti
   expect(await state(lab)).toBe('202405 25 0, 202406 20 20');
 });
 
+test('among rows of one second, retries do not make up for expired messages, nor a foreign row for a deleted one', async () => {
+  await history(lab);
+  await behindTheView(lab, "INSERT INTO raw.events SELECT * FROM raw.events WHERE message LIKE '%p101%'");
+  await mutate('raw.events', "DELETE WHERE message LIKE '%p102%'");
+  expect((await rebuild()).partitions[1].reason).toMatch(/values of id would change/);
+  await lab.sql(`INSERT INTO lake.events (id, sent_at, loaded_at) VALUES (7000, ${JUNE}, ${JUNE})`);
+  await mutate('lake.events', 'DELETE WHERE id = 102');
+  expect((await rebuild()).partitions[1].reason).toMatch(/values of id would change/);
+});
+
 test('missing rows and a dropped partition come in when that is allowed', async () => {
   await history(lab);
   await lab.sql('DELETE FROM lake.events WHERE id = 3', "ALTER TABLE lake.events DROP PARTITION ID '202406'");
