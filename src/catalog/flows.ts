@@ -13,7 +13,7 @@ import { compareText } from '../model/text.js';
 import { quoteTable } from '../sql/quote.js';
 import { describeConsumer, type Macros } from './consumer.js';
 import { distributionOf, forwardOf } from './engine.js';
-import { type Edge, isRelay, onlyCopies, parsesJson } from './roles.js';
+import { type Edge, isDeadLetter, isRelay, onlyCopies, parsesJson } from './roles.js';
 import { isView } from './tables.js';
 
 /** Tables as nodes and materialized views as edges. A Distributed or Buffer table is one node with the table behind it. */
@@ -85,7 +85,7 @@ export function discoverFlows(tables: readonly Table[], macros: Macros): { flows
   const isFedByKafka = (edge: Edge): boolean =>
     graph.into(edge.view.source).some((before) => relays.has(before) && readsKafka(before));
   const candidates = graph.edges.filter((edge) => {
-    if (relays.has(edge)) return false;
+    if (relays.has(edge) || isDeadLetter(edge)) return false;
     // A view with no JSON in it is a flow only where nothing else parses the topic.
     const isOnlyReader = isFedByKafka(edge) && !graph.from(edge.view.source).some(parsesJson);
     return readsKafka(edge) || parsesJson(edge) || isOnlyReader;

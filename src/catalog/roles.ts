@@ -57,3 +57,13 @@ export function isRelay(edge: Edge, next: readonly Edge[]): boolean {
   const parsesMore = (after: Edge): boolean => !isRollup(after) && extractions(after) > own;
   return next.some(parsesMore) && (copiesText(edge) || !source);
 }
+
+/** Whether the view only keeps what a Kafka table could not parse, under `kafka_handle_error_mode = 'stream'`. */
+export function isDeadLetter({ view, source }: Edge): boolean {
+  if (!source || !isKafka(source)) return false;
+  const named = tokenize(view.select).filter(
+    (token, index, tokens) => token.kind !== 'string' && !isToken(tokens[index - 1], 'AS'),
+  );
+  const names = new Set(named.map(({ value }) => value));
+  return names.has('_raw_message') && !names.has('*') && !source.columns.some(({ name }) => names.has(name));
+}

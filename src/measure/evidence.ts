@@ -19,6 +19,7 @@ import {
   type Readers,
   readableMessages,
 } from './document.js';
+import { findUnfilledColumns, kafkaColumnOf, type UnfilledColumn } from './dotted-columns.js';
 import { valuesAt } from './json-sql.js';
 import type { Messages } from './messages.js';
 import { readNeighbours, type Sibling } from './readers.js';
@@ -54,6 +55,7 @@ export interface Evidence extends Replay {
   readonly documents: readonly DocumentEvidence[];
   readonly unrouted: Unrouted | null;
   readonly rejections: readonly Rejection[];
+  readonly unfilled: readonly UnfilledColumn[];
   /** ClickHouse's name for the error that the view's filter throws. Then nothing else could be measured. */
   readonly filterError: string | null;
   readonly notes: readonly string[];
@@ -136,6 +138,7 @@ export async function measureFlow(flow: Flow, messages: Messages, options: Measu
     throws: [],
     unrouted: null,
     rejections: [],
+    unfilled: [],
     filterError: null,
     notes: neighbours.notes,
   };
@@ -188,6 +191,8 @@ export async function measureFlow(flow: Flow, messages: Messages, options: Measu
   for (const profiled of profiles)
     documents.push(await examineDocument(window.scan, profiled, readersWith(reading), definitions));
   const replayed = await replay(window.scan, flow.source, reading, reading.outputs, rootsIn(profiles));
+  const unfilled = await findUnfilledColumns(window.scan, reading.reads);
+  const losses = replayed.losses.filter(({ read }) => !unfilled.some((one) => one.kafkaColumn === kafkaColumnOf(read)));
   const notes = [
     ...neighbours.notes,
     ...profiles.flatMap(({ profile }) => profile.notes),
@@ -195,5 +200,18 @@ export async function measureFlow(flow: Flow, messages: Messages, options: Measu
       ? []
       : ['the view was replayed without its SETTINGS, which this user may not change']),
   ];
-  return { ...nothing, ...replayed, reading, readOptions, window, inspected, documents, unrouted, rejections, notes };
+  return {
+    ...nothing,
+    ...replayed,
+    losses,
+    unfilled,
+    reading,
+    readOptions,
+    window,
+    inspected,
+    documents,
+    unrouted,
+    rejections,
+    notes,
+  };
 }

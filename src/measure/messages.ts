@@ -22,6 +22,8 @@ export interface Messages {
   readonly rowColumn?: string;
   /** The columns that say why a typed Kafka table's parser refused a row (see `Rejection`), and what comes of that. */
   readonly rejected?: { readonly causeColumn: string; readonly culpritColumn: string; readonly stalls: boolean };
+  /** The Kafka table reads JSONEachRow without `input_format_import_nested_json`. */
+  readonly skipsNestedObjects?: boolean;
   /** The source's columns that hold real values rather than defaults. Default: all for `source`, else none. */
   readonly knownColumns?: ReadonlySet<string>;
   /** An integer column that tells apart the rows which share a locator. */

@@ -11,7 +11,7 @@ import type { Progress } from '../model/progress.js';
 import { listSome, plural } from '../model/text.js';
 import type { Twin } from '../rehearse/twin.js';
 import type { Workbench } from './envelopes.js';
-import { type Intake, parserOf, plainIntake } from './intake.js';
+import { type Intake, parserOf, plainIntake, skipsNestedObjects } from './intake.js';
 import { loadSample, loadTopic } from './load.js';
 import type { Batches, Message } from './message.js';
 import { MessageTable, type SourceColumn } from './message-table.js';
@@ -125,7 +125,7 @@ export class Inputs {
       ...(parsing.length > 0 && {
         rejected: { causeColumn: '_drift_rejection', culpritColumn: '_drift_culprit', stalls },
       }),
-      ...(isTyped && { rowColumn: ROW_COLUMN }),
+      ...(isTyped && { rowColumn: ROW_COLUMN, skipsNestedObjects: skipsNestedObjects(intakes[0]) }),
     };
   }
 

@@ -4,7 +4,7 @@ import type { Connection } from '../clickhouse/connection.js';
 import { DriftError } from '../model/error.js';
 import { type Consumer, fullName, type View } from '../model/flow.js';
 import { parseType } from '../sql/types.js';
-import { formatNamed, type Parser, type Settings, type TypedColumn } from './formats.js';
+import { formatNamed, isOn, type Parser, type Settings, type TypedColumn } from './formats.js';
 
 /** How a topic's messages get into a flow's source. */
 export interface Intake {
@@ -90,4 +90,9 @@ export const plainIntake = (topics: readonly string[]): Intake => {
 export function parserOf({ parser }: Intake): Parser | null {
   if (parser instanceof DriftError) throw parser;
   return parser;
+}
+
+export function skipsNestedObjects(intake: Intake): boolean {
+  const parser = parserOf(intake);
+  return parser?.format === 'JSONEachRow' && !isOn(parser.settings.input_format_import_nested_json);
 }

@@ -49,7 +49,11 @@ export interface Route {
 
 function kafkaRows(select: string, { columns, isParsed }: Route): string {
   const fill = ({ type }: TypedColumn, index: number): string => {
-    if (isParsed) return parsedColumn(index);
+    // Text is mended as it is in the row's JSON, or bytes that are stored rightly would differ from it.
+    if (isParsed)
+      return /^(LowCardinality\(|Nullable\()*String\)*$/.test(type)
+        ? `toValidUTF8(${parsedColumn(index)})`
+        : parsedColumn(index);
     return columns.length === 1
       ? `CAST(_drift_text, ${quoteString(type)})`
       : `defaultValueOfTypeName(${quoteString(type)})`;

@@ -16,6 +16,7 @@ import { rowGap } from './row-gap.js';
 import type { Observation, Rule } from './rule.js';
 import { typeMismatch } from './type-mismatch.js';
 import { unfedColumn } from './unfed-column.js';
+import { unfilledColumn } from './unfilled-column.js';
 import { unroutedMessages } from './unrouted-messages.js';
 import { unstoredOutput } from './unstored-output.js';
 import { unverifiedColumn } from './unverified-column.js';
@@ -28,6 +29,7 @@ const RULES: readonly Rule[] = [
   rowGap,
   possibleRename,
   valueLoss,
+  unfilledColumn,
   typeMismatch,
   presenceDrop,
   positionalTuple,

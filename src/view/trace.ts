@@ -112,7 +112,9 @@ export class Tracer {
         const path = keys.map(segmentOf);
         return { document, path, extraction: null, base: [], extracted: path, embedded: [], kafkaColumn: name };
       });
-      const raws = spellings.map((keys) => rawUnder(document.sql, keys.map(quoteString)));
+      // One text for both spellings, so that the elements of an array can be paired with it.
+      const texts = spellings.map((keys) => rawUnder(document.sql, keys.map(quoteString)));
+      const raws = [texts.reduce((nested, flat) => `if(${flat} = '', ${nested}, ${flat})`)];
       return { ...fieldAt(sql, origins, raws, type, false), isBare: false };
     }
     if (isJsonType(type)) return wholeDocument(sql, this.document(`toJSONString(${sql})`, name), type);

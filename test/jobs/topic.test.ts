@@ -109,6 +109,26 @@ describe('a typed Kafka table', () => {
     await lab.eventually('SELECT groupArray(`user.age`) FROM lake.events', `[${stored}]`);
   });
 
+  test.each([
+    [0, '{"items":{"n":[1]}}', ['value-loss items.n'], /import_nested_json = 1/],
+    [0, '{"items":[{"n":1}]}', ['value-loss items[].n'], /Array\(Tuple/],
+    [0, '{"items.n":[300]}', ['value-loss "items.n"[]'], /drift plan/],
+    [1, '{"items":{"n":[300]}}', ['value-loss items.n[]'], /drift plan/],
+  ])('with a Nested column and the setting at %i loses %s', async (isOn, row, expected, fix) => {
+    await typedFlow('items Nested(n Int8)', 'JSONEachRow', { settings: `input_format_import_nested_json = ${isOn}` });
+    const { summary, find } = await checkSample('s.json', [row]);
+    expect([summary, find('value-loss').fix]).toEqual([expected, expect.stringMatching(fix)]);
+  });
+
+  test('with a dead-letter view is one flow, whose rejected rows do not stall it', async () => {
+    const settings = "kafka_handle_error_mode = 'stream'";
+    await typedFlow('id Int64, text String', 'JSONEachRow', { settings, tail: "WHERE _error = ''" });
+    await lab.sql(`CREATE MATERIALIZED VIEW lake.refused ENGINE = Memory
+      AS SELECT _raw_message AS text, _error AS error FROM inbox.events WHERE _error != ''`);
+    const { summary, flows } = await checkSample('s.json', Buffer.from('{"id":1,"text":"\xff"}\n{"id":"x"}', 'latin1'));
+    expect([summary, flows.length]).toEqual([['malformed-message id', 'type-mismatch id'], 1]);
+  });
+
   test('skips an unknown field by default, as the consumer does', async () => {
     await typedFlow('id Int64', 'JSONEachRow');
     await send('{"id":1,"tag":"x"}');
