@@ -1,5 +1,6 @@
 import { handleOf } from '../catalog/select.js';
 import { type Evidence, measureFlow } from '../measure/evidence.js';
+import type { Messages } from '../measure/messages.js';
 import { DriftError } from '../model/error.js';
 import { type Flow, sameTable } from '../model/flow.js';
 import type { Invocation } from '../rules/judge.js';
@@ -11,6 +12,8 @@ export interface InspectOptions {
   readonly showValues?: boolean | undefined;
   /** For `plan`, which needs every kind of every path. */
   readonly isDetailed?: boolean;
+  /** Messages that are open already. */
+  readonly messages?: Messages;
 }
 
 /** Runs `work` with a signal that aborts when the flow's time is up. */
@@ -34,7 +37,7 @@ export async function inspectFlow(
   signal: AbortSignal,
   options: InspectOptions = {},
 ): Promise<Evidence> {
-  const messages = await openMessages(run, flow, signal);
+  const messages = options.messages ?? (await openMessages(run, flow, signal));
   const siblings = await Promise.all(
     flow.siblings.map(async (link) => ({
       ...link,

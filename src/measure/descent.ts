@@ -22,6 +22,8 @@ export interface Descent {
   readonly document: string;
   readonly depth: number;
   readonly maps: readonly MapSpec[];
+  /** Look for no more maps. */
+  readonly hasAllMaps?: boolean;
   /** Strings that hold JSON. */
   readonly embedded: readonly Path[];
   /** Containers that are not opened. */
@@ -47,6 +49,8 @@ export interface DescentRow extends TallyRow {
   readonly kind: number;
   readonly occurrences: number;
   readonly longest: number;
+  /** In a detailed profile, about where the key stands in a message. */
+  readonly rank: number;
   /** The rest is filled for the root only. */
   readonly unparsed: number;
   readonly firsts: readonly [unknown, readonly number[]];
@@ -180,10 +184,10 @@ export function descentQuery(scan: Scan, descent: Descent): string {
       toUInt8(${kindOf('_drift_raw', isDetailed)}) AS _drift_kind, _drift_slice,
       min(_drift_id) AS _drift_least, max(_drift_id) AS _drift_most, any(_drift_parent) AS _drift_above, any(_drift_key) AS _drift_name,
       count() AS _drift_occurrences, max(${isDetailed ? fraction : 'length(_drift_raw)'}) AS _drift_longest,
-      max(_drift_unparsed) AS _drift_failed, ${gate ? 'sumForEach(_drift_counters)' : 'emptyArrayUInt64()'} AS _drift_sums,
+      ${isDetailed ? 'sum(_drift_index)' : '0'} AS _drift_indexes, max(_drift_unparsed) AS _drift_failed, ${gate ? 'sumForEach(_drift_counters)' : 'emptyArrayUInt64()'} AS _drift_sums,
       ${scan.sliceAggregates('countIf(_drift_nth = 1)', '_drift_raw')}
     FROM (${values}) ARRAY JOIN _drift_values.1 AS _drift_id, _drift_values.2 AS _drift_parent, _drift_values.3 AS _drift_key,
-      _drift_values.4 AS _drift_raw, arrayEnumerateUniq(_drift_values.1) AS _drift_nth
+      _drift_values.4 AS _drift_raw, arrayEnumerateUniq(_drift_values.1) AS _drift_nth${isDetailed ? ', arrayEnumerate(_drift_values) AS _drift_index' : ''}
     GROUP BY _drift_bucket, _drift_kind, _drift_slice`;
   const isRoot = `_drift_bucket = ${ROOT_ID}`;
   const wildcards = [ELEMENTS, ANY_KEY].map(
@@ -192,6 +196,7 @@ export function descentQuery(scan: Scan, descent: Descent): string {
   return `SELECT toString(min(_drift_least)) AS id, toString(max(_drift_most)) AS otherId, toString(any(_drift_above)) AS parent,
       multiIf(${wildcards.join(', ')}, '') AS wildcard, if(wildcard = '', any(_drift_name), '') AS \`key\`, _drift_kind AS kind,
       toFloat64(sum(_drift_occurrences)) AS occurrences, toFloat64(max(_drift_longest)) AS longest, max(_drift_failed) AS unparsed,
+      sum(_drift_indexes) / occurrences AS \`rank\`,
       minMapIf([_drift_slice], [_drift_first], ${isRoot}) AS firsts, maxMapIf([_drift_slice], [_drift_last], ${isRoot}) AS lasts,
       groupArrayIf((toFloat64(_drift_slice), _drift_sums), notEmpty(_drift_sums)) AS gated, ${TALLY_COLUMNS}
     FROM (${bySlice}) GROUP BY _drift_bucket, _drift_kind ORDER BY ${isRoot} DESC, occurrences DESC LIMIT ${MOST_GROUPS}`;

@@ -23,6 +23,7 @@ import { findRenames, type Rename } from './renames.js';
 import type { Scan } from './scan.js';
 import { Coverage, type Reader, type Unread } from './unread.js';
 import { probeUnverified } from './unverified.js';
+import { markWholeFloats } from './whole-floats.js';
 import type { Window } from './window.js';
 
 const PILOT_MESSAGES = 1000;
@@ -72,6 +73,7 @@ export async function profileDocument(
     expected > FEW_MESSAGES ? await profileMessages(scan, { ...start, limit: PILOT_MESSAGES }, guide) : undefined;
   const gate = pilot && !isDetailed ? buildGate(pilot, tree, coverage.isQuiet) : undefined;
   const profile = await profileMessages(scan, pilot ? { ...pilot.descent, limit: undefined, gate } : start, guide);
+  if (isDetailed) await markWholeFloats(scan, profile, guide);
   return { document, tree, coverage, profile, roots: pilot && gate ? [profile.root, pilot.root] : [profile.root] };
 }
 

@@ -59,6 +59,8 @@ export interface Evidence extends Replay {
   /** ClickHouse's name for the error that the view's filter throws. Then nothing else could be measured. */
   readonly filterError: string | null;
   readonly notes: readonly string[];
+  /** What a schema says of each path, by `pathId`. */
+  readonly descriptions?: ReadonlyMap<string, string>;
   /** Only `check` compares the messages with the target's rows. */
   readonly storedRows?: StoredRows;
 }

@@ -1,7 +1,7 @@
 import { ANY_KEY, ELEMENTS, formatPath, type Path, pathId, samePath, segmentOf, startsWith } from '../model/path.js';
 import { hasKind, KINDS, type Kind, type KindTally, nodeAt, nodesUnder, type ProfileNode } from '../model/profile.js';
 import { addTallies, countOf, NO_MESSAGES } from '../model/tally.js';
-import { formatCount } from '../model/text.js';
+import { compareText, formatCount } from '../model/text.js';
 import type { ReadTree } from '../view/read-tree.js';
 import { type Descent, type DescentRow, descentQuery, type MapSpec, MOST_GROUPS, ROOT_ID } from './descent.js';
 import { fieldsOfMap } from './maps.js';
@@ -52,7 +52,7 @@ function buildTree(scan: Scan, rows: readonly DescentRow[], { gate }: Descent): 
       occurrences: row.occurrences,
       longest: row.longest,
     });
-  for (const row of rows) {
+  for (const row of rows.toSorted((left, right) => left.rank - right.rank || compareText(left.key, right.key))) {
     if (row.id === ROOT_ID) add(root, row);
     else if (!byParent.get(row.parent)?.push(row)) byParent.set(row.parent, [row]);
   }
@@ -138,9 +138,10 @@ function survey(
       continue;
     }
     if (path.length >= descent.depth && hasKind(node, ['object', 'array'])) found.cut.push(path);
-    const keep = descent.maps.some((map) => samePath(map.path, path))
-      ? null
-      : fieldsOfMap(node, namedKeys(path, guide));
+    const keep =
+      descent.hasAllMaps || descent.maps.some((map) => samePath(map.path, path))
+        ? null
+        : fieldsOfMap(node, namedKeys(path, guide));
     if (keep) found.maps.push({ path, keep });
     for (const [segment, child] of node.children) if (!keep || keep.includes(segment)) nodes.push(child);
   }
@@ -156,7 +157,9 @@ export async function profileMessages(scan: Scan, start: Descent, guide: Guide):
     const { maps, closed, cut, deepest } = survey(root, descent, guide);
     const clashing = rows.filter(({ id, otherId }) => id !== otherId).flatMap(({ id, otherId }) => [id, otherId]);
     const isFull = rows.length >= MOST_GROUPS;
-    const closesMore = closed.length > descent.closed.length && descent.closed.length < MOST_CLOSED;
+    // `--add` may name a path inside a value that is kept whole.
+    const closesMore =
+      (isFull || !descent.isDetailed) && closed.length > descent.closed.length && descent.closed.length < MOST_CLOSED;
     // Most clashes go away with the keys of a new map.
     const apart =
       maps.length > 0 || isFull ? descent.apart : [...new Set([...descent.apart, ...clashing])].slice(0, MOST_APART);

@@ -68,6 +68,11 @@ export class Scan {
     return new Scan(this.messages, { ...this.parts, conditions: [...this.parts.conditions, ...conditions] });
   }
 
+  /** The same inspection of another form of the messages, for a view with more definitions. */
+  over(messages: Messages, definitions: Definitions): Scan {
+    return new Scan(messages, { ...this.parts, definitions: new Map([...this.parts.definitions, ...definitions]) });
+  }
+
   slicedBy(slice: string): Scan {
     return new Scan(this.messages, { ...this.parts, slice });
   }

@@ -11,7 +11,8 @@ import { type PlacedLoss, placeLosses } from './losses.js';
 import { type Observation, pathLabel, type Rule } from './rule.js';
 import { defaultOf, nameKinds } from './wording.js';
 
-const RARE_SHARE = 0.001;
+/** Below this share of the messages, a mismatch is only a note. */
+export const RARE_SHARE = 0.001;
 
 /** A nullable number beside a column with the same value as text is how people store a field of several kinds. */
 function isKeptAsText({ reading }: Evidence, { read, path }: PlacedLoss): boolean {

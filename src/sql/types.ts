@@ -4,6 +4,8 @@ import { isToken } from './tokens.js';
 
 export interface TupleElement {
   readonly name: string | null;
+  /** The key that it is read from, where that cannot be its name. */
+  readonly key?: string;
   readonly type: SqlType;
 }
 

@@ -40,7 +40,8 @@ export function keepsMeaning(from: SqlType, to: SqlType): boolean {
 }
 
 export function convert(field: Field, call: CallTerm, type: SqlType): Field | undefined {
-  if (field.isPresence || !keepsMeaning(field.type, type) || (isTemporal(field.type) && call.site)) return undefined;
+  const cutsOnPurpose = isTemporal(field.type) && call.site !== null && familyOf(type) !== 'date';
+  if (field.isPresence || !keepsMeaning(field.type, type) || cutsOnPurpose) return undefined;
   const fromText = familyOf(field.type) === 'string';
   const staysText = fromText && familyOf(type) === 'string';
   const makesNull = isNullable(type) && fromText && !staysText;

@@ -119,10 +119,12 @@ export function extract(call: CallTerm, text: Field, looseKeys: LooseKeys): Fiel
     kind: 'field',
     sql: call.sql,
     site: call.site,
-    origins: text.origins.map(({ document, path: parent, embedded, isIndexed, shadow, positional }) => {
+    origins: text.origins.map((outer) => {
+      const { document, path: parent, embedded, isIndexed, shadow, positional } = outer;
       const path = [...parent, ...segments];
       return {
         ...{ document, path, extraction: call, base: parent, extracted: path, isLoose, shadow, positional },
+        via: outer.extraction ? outer : undefined,
         embedded: text.isJson ? embedded : [...embedded, parent],
         isIndexed: isIndexed || picksOne,
       };

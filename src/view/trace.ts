@@ -176,6 +176,9 @@ export class Tracer {
         .reduce<Value | undefined>((holder, key) => holder && this.member(holder, key, call), subject);
       return member?.kind === 'field' ? { ...member, sql, site: call.site } : member;
     }
+    if (name === 'toJSONString' && subject.kind === 'field' && isJsonType(subject.type)) {
+      return { ...subject, sql, type: scalar('String'), isJson: true };
+    }
     const type = convertedType(call);
     if (type) return this.converted(call, first, type);
     return (
@@ -225,7 +228,9 @@ export class Tracer {
       const element = type.elements[position - 1];
       if (!element) return undefined;
       if (element.name !== null)
-        return into(segmentOf(element.name), quoteString(element.name), element.type, { projection: call });
+        return into(segmentOf(element.name), quoteString(element.name), element.type, {
+          projection: { call, from: holder.origins[0]?.path ?? [] },
+        });
       const field = into(ELEMENTS, String(position), element.type, { positional: holder.origins[0]?.path });
       return { ...field, origins: field.origins.map((origin) => ({ ...origin, isIndexed: true })) };
     }

@@ -19,8 +19,10 @@ export interface Origin {
   readonly base: Path;
   /** The path of the extraction's result. It is shorter than `path` inside a tuple, an array or a map. */
   readonly extracted: Path;
-  /** The first call that takes an element out of the extracted tuple. */
-  readonly projection?: CallTerm;
+  /** The first call that takes an element out of an extracted tuple, and that tuple's path. */
+  readonly projection?: { readonly call: CallTerm; readonly from: Path };
+  /** The origin of the extraction's first argument, where that is an extraction too. */
+  readonly via?: Origin | undefined;
   /** The typed Kafka table's column. */
   readonly kafkaColumn?: string;
   /** The paths on the way at which a string is parsed as JSON. */
@@ -88,14 +90,21 @@ export type Value = Field | List | Tuple | Computed;
 
 export const computed = (term: Term): Computed => ({ kind: 'computed', sql: term.sql, term, conditions: [] });
 
-/** The field `segments` further down. `raw` makes the new JSON text from the old. */
+/** The field `segments` further down. `raw` makes the new JSON text from the old; `marks` are for origins that lack them. */
 export function descend(
   field: Field,
   segments: Path,
   raw: (outer: string) => string,
-  more: Partial<Origin> = {},
+  marks: Pick<Origin, 'projection' | 'positional' | 'isIndexed' | 'shadow'> = {},
 ): Field {
-  const origins = field.origins.map((origin) => ({ ...more, ...origin, path: [...origin.path, ...segments] }));
+  const origins = field.origins.map((origin) => ({
+    ...origin,
+    path: [...origin.path, ...segments],
+    projection: origin.projection ?? marks.projection,
+    positional: origin.positional ?? marks.positional,
+    isIndexed: origin.isIndexed || marks.isIndexed,
+    shadow: origin.shadow ?? marks.shadow,
+  }));
   return { ...field, origins, raws: field.raws.map(raw) };
 }
 

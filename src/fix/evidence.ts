@@ -1,0 +1,13 @@
+import type { Evidence } from '../measure/evidence.js';
+import { countOf } from '../model/tally.js';
+import { formatShare, plural } from '../model/text.js';
+import type { Observation } from '../rules/rule.js';
+
+/** An observation in one line, as in `tier is new in 12% of 1,000 messages`. */
+export function describeObservation(
+  { message, tally }: Pick<Observation, 'message' | 'tally'>,
+  { inspected, window }: Evidence,
+): string {
+  if (window.scan.messages.origin === 'schema') return `${message} by the schema`;
+  return tally ? `${message} in ${formatShare(countOf(tally), inspected)} of ${plural(inspected, 'message')}` : message;
+}

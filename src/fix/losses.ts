@@ -1,0 +1,77 @@
+import { widenings } from '../infer/widen.js';
+import type { Evidence } from '../measure/evidence.js';
+import { INTEGER_KINDS } from '../model/profile.js';
+import { openObservations } from '../rules/judge.js';
+import type { PlacedLoss } from '../rules/losses.js';
+import { valueLoss } from '../rules/value-loss.js';
+import { quoteName } from '../sql/quote.js';
+import { familyOf, parseType, type ScalarType, scaleOf } from '../sql/types.js';
+import { convertedType, isCast } from '../view/conversion.js';
+import type { Output } from '../view/read-view.js';
+import type { Read } from '../view/reads.js';
+import { effective, type Site } from '../view/term.js';
+import { describeObservation } from './evidence.js';
+import { type Fix, type Operation, type Patch, replace, textAt } from './patch.js';
+import { argumentSite, retypeColumn, rewrites } from './rewrite.js';
+
+const MILLISECOND_DIGITS = 12;
+
+/** A qualified name means the column, whatever aliases there are. */
+function qualify(site: Site): Patch[] {
+  const from = site.select?.from;
+  const table = from?.alias ?? (from?.kind === 'table' ? from.name : undefined);
+  return table ? [[replace(site, `${quoteName(table)}.${textAt(site)}`)]] : [];
+}
+
+function mendRead(read: Read, type: ScalarType, { nodes }: PlacedLoss): Patch[] {
+  const shadow = read.field.origins.find((origin) => origin.shadow)?.shadow;
+  if (shadow) return qualify(shadow);
+  const asItIs = rewrites(read, type);
+  const widened = widenings(type, nodes).flatMap((wider) => {
+    const column = retypeColumn(read, wider);
+    const isExtractionNarrow =
+      read.field.isBare && read.field.type.kind === 'scalar' && read.field.type.name === type.name;
+    return [
+      ...(column.length > 0 && !isExtractionNarrow ? [column] : []),
+      ...rewrites(read, wider).map((patch) => [...patch, ...column]),
+    ];
+  });
+  // Milliseconds that all happen to be whole seconds today will not be tomorrow.
+  const hasFineEpochs = nodes.some(({ kinds }) =>
+    INTEGER_KINDS.some((kind) => (kinds.get(kind)?.longest ?? 0) >= MILLISECOND_DIGITS),
+  );
+  const needsFiner = familyOf(type) === 'time' && scaleOf(type) < 3 && hasFineEpochs;
+  return needsFiner ? [...widened, ...asItIs] : [...asItIs, ...widened];
+}
+
+/** Widens the column of a computed value, and the conversion that the value ends in. */
+function mendFinalCast({ name, column, term }: Output): Patch[] {
+  const type = column && parseType(column.type);
+  if (type?.kind !== 'scalar') return [];
+  const call = effective(term);
+  const isConversion =
+    call.kind === 'call' && familyOf(convertedType(call) ?? type) === 'integer' && convertedType(call) && !isCast(call);
+  const operand = call.kind === 'call' && isConversion ? argumentSite(call, 0) : undefined;
+  return widenings(type, []).map((wider): Operation[] => [
+    { kind: 'retype', holder: { targetColumn: name }, change: () => wider },
+    ...(call.kind === 'call' && call.site && operand
+      ? [replace({ ...call.site, end: operand.start }, `to${wider.name}(`)]
+      : []),
+  ]);
+}
+
+export function lossFixes(evidence: Evidence): Fix[] {
+  return openObservations(valueLoss, evidence).map((seen) => {
+    const { read, output, path } = seen.loss;
+    const mends = read?.type.kind === 'scalar' ? mendRead(read, read.type, seen.loss) : mendFinalCast(output);
+    return {
+      subject: output.name,
+      evidence: `${describeObservation(seen, evidence)}: ${seen.detail}`,
+      output: output.name,
+      path: read ? path : undefined,
+      goal: 'keeps',
+      patches: output.isUnverified ? [] : mends,
+      otherwise: `${seen.detail}, and no wider type or other expression keeps every value. Mend it by hand, or choose a type with --retype`,
+    };
+  });
+}
