@@ -1,5 +1,6 @@
 import type { Connection } from '../clickhouse/connection.js';
-import { type Flow, fullName, type Table } from '../model/flow.js';
+import { QueryError } from '../clickhouse/errors.js';
+import { type Flow, fullName, type Table, type TableName } from '../model/flow.js';
 import { listSome } from '../model/text.js';
 import { named, systemTable } from './cluster.js';
 
@@ -24,26 +25,48 @@ export function describeDisagreement(subject: string, definitions: readonly Defi
   return missing || different ? `${subject} ${faults.filter(Boolean).join(', and ')}` : null;
 }
 
-/** How the hosts of the flow's cluster differ in its view and its target's columns, a sentence each. */
-export async function readReplicaDifferences(connection: Connection, flow: Flow): Promise<string[]> {
-  const { cluster, view, storage, target } = flow;
-  if (cluster === null) return [];
-  const host = "concat(hostName(), ':', toString(tcpPort()))";
-  const compare = async (subject: string, table: string, text: string, where: string): Promise<string | null> => {
+export interface ReplicaDifference {
+  readonly table: TableName;
+  readonly message: string;
+}
+
+const HOST = "materialize(concat(hostName(), ':', toString(tcpPort())))";
+
+async function readDifferences(connection: Connection, flow: Flow, cluster: string): Promise<ReplicaDifference[]> {
+  const { view, storage, target } = flow;
+  const compare = async (table: Table): Promise<ReplicaDifference[]> => {
+    // Blanks and brackets are left out, because releases print them differently during an upgrade.
+    const [subject, from, text, where] =
+      table === view
+        ? [fullName(view), 'tables', "replaceRegexpAll(as_select, '[ ()`]', '')", named(view)]
+        : [`the column list of ${fullName(table)}`, 'columns', 'name, type', named(table, 'table')];
     // A sum of hashes does not depend on the order of the rows.
     const rows = await connection.rows<Definition>(`SELECT host, max(found) AS digest FROM (
-      SELECT ${host} AS host, '' AS found FROM ${systemTable('one', cluster)}
+      SELECT ${HOST} AS host, '' AS found FROM ${systemTable('one', cluster)}
       UNION ALL SELECT host, toString(sum(hash)) FROM (
-        SELECT DISTINCT materialize(${host}) AS host, cityHash64(${text}) AS hash
-        FROM ${systemTable(table, cluster)} WHERE ${where}) GROUP BY host) GROUP BY host ORDER BY host`);
-    return describeDisagreement(subject, rows);
+        SELECT DISTINCT ${HOST} AS host, cityHash64(${text}) AS hash FROM ${systemTable(from, cluster)} WHERE ${where}
+      ) GROUP BY host) GROUP BY host ORDER BY host`);
+    const message = describeDisagreement(subject, rows);
+    return message ? [{ table, message }] : [];
   };
-  const columnsOf = (table: Table): Promise<string | null> =>
-    compare(`the column list of ${fullName(table)}`, 'columns', 'name, type', named(table, 'table'));
-  const differences = await Promise.all([
-    // Blanks and brackets are left out, because releases print them differently during an upgrade.
-    compare(fullName(view), 'tables', "replaceRegexpAll(as_select, '[ ()`]', '')", named(view)),
-    ...(view.ownsTarget ? [] : [...new Set([storage, target])].map(columnsOf)),
-  ]);
-  return differences.filter((difference) => difference !== null);
+  // An inner table can have another name on each host.
+  const tables = new Set(view.ownsTarget ? [view] : [view, storage, target]);
+  return (await Promise.all([...tables].map(compare))).flat();
+}
+
+/** How the hosts of the flow's cluster differ in its view and its target's columns, and what could not be compared. */
+export async function compareReplicas(
+  connection: Connection,
+  flow: Flow,
+): Promise<{ differences: ReplicaDifference[]; notes: string[] }> {
+  if (flow.cluster === null) {
+    const note = `only this server was read, since its cluster could not be detected: ${flow.clusterProblem}. Give --cluster`;
+    return { differences: [], notes: flow.clusterProblem ? [note] : [] };
+  }
+  try {
+    return { differences: await readDifferences(connection, flow, flow.cluster), notes: [] };
+  } catch (error) {
+    if (!(error instanceof QueryError)) throw error;
+    return { differences: [], notes: [`its replicas were not compared: ${error.message}`] };
+  }
 }

@@ -1,16 +1,14 @@
 import type { Argv } from 'yargs';
 import { type FailOn, failsRun, type Report, SEVERITIES } from '../model/finding.js';
 import { printable } from '../model/text.js';
-import { flag, OFFLINE_OPTIONS, repeatable, SITE_OPTIONS, single, WINDOW_OPTIONS } from './options.js';
+import { flag, MESSAGE_OPTIONS, OFFLINE_OPTIONS, repeatable, SITE_OPTIONS, single, WINDOW_OPTIONS } from './options.js';
 import { FORMAT_OPTION, prepareReportFiles, writeReportFile } from './report-options.js';
 import { EXIT, interruption, print, printError, showProgress, useColor } from './terminal.js';
 
 const OPTIONS = {
   ...SITE_OPTIONS,
   ...WINDOW_OPTIONS,
-  sample: single('Check these messages instead: one a line, pretty-printed or a JSON list, gzipped or not; - is stdin'),
-  brokers: single('Check the newest messages of the topic itself, on these Kafka brokers'),
-  schema: single("Check the shape that the producer's JSON Schema describes"),
+  ...MESSAGE_OPTIONS,
   ...OFFLINE_OPTIONS,
   by: single('Break each finding down by this column of the source'),
   'show-values': flag('Include example values from the messages'),

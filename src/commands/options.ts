@@ -31,3 +31,10 @@ export const WINDOW_OPTIONS = {
   'max-messages': single('The most messages to inspect a flow, or all [default: 1000000]'),
   timeout: single('The longest to spend on a flow, such as 90s or 10m [default: 5m]'),
 } as const;
+
+/** Messages from elsewhere than the flow's source. */
+export const MESSAGE_OPTIONS = {
+  sample: single('Take these messages instead: one a line, pretty-printed or a JSON list, gzipped or not; - is stdin'),
+  brokers: single('Take the newest messages of the topic itself, on these Kafka brokers'),
+  schema: single("Take the shape that the producer's JSON Schema describes"),
+} as const;

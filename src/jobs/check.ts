@@ -1,18 +1,19 @@
+import { compareReplicas } from '../catalog/replicas.js';
 import { namesOf } from '../catalog/select.js';
 import { readConsumerStates } from '../measure/consumers.js';
 import type { Evidence } from '../measure/evidence.js';
 import { measureStoredRows } from '../measure/stored-rows.js';
-import { DriftError, messageOf } from '../model/error.js';
+import { messageOf } from '../model/error.js';
 import type { Finding, FlowReport, Report } from '../model/finding.js';
 import type { BrokenChain, Flow } from '../model/flow.js';
 import type { ConsumerState } from '../model/health.js';
 import { tallyOf } from '../model/profile.js';
 import { seriesOf } from '../model/tally.js';
 import { compareText } from '../model/text.js';
-import { brokenChain, brokenLinks } from '../rules/broken-flow.js';
+import { brokenChain, brokenLinks, unequalReplicas } from '../rules/broken-flow.js';
 import { isoTime, judge } from '../rules/judge.js';
 import { inspectFlow, invocationFor, withinTimeout } from './inspect.js';
-import { forEachFlow, type Run, withRun } from './run.js';
+import { forEachFlow, type Run, requireFlows, withRun } from './run.js';
 import type { ScanOptions } from './scan-options.js';
 
 export interface CheckOptions extends ScanOptions {
@@ -80,14 +81,21 @@ async function checkFlow(run: Run, flow: Flow, options: CheckOptions): Promise<F
 }
 
 /** `consumers` is their states, or why those cannot be seen. */
-function withBrokenLinks(report: FlowReport, flow: Flow, consumers: readonly ConsumerState[] | string): FlowReport {
+async function withBrokenLinks(
+  run: Run,
+  report: FlowReport,
+  flow: Flow,
+  consumers: readonly ConsumerState[] | string,
+): Promise<FlowReport> {
   const isHidden = typeof consumers === 'string';
-  const broken = brokenLinks(flow, isHidden ? [] : consumers);
+  const replicas = run.isOffline ? { differences: [], notes: [] } : await compareReplicas(run.connection, flow);
+  const broken = [...brokenLinks(flow, isHidden ? [] : consumers), ...unequalReplicas(flow, replicas.differences)];
   return {
     ...report,
     status: report.status === 'ok' && broken.length > 0 ? 'drift' : report.status,
     notes: [
       ...report.notes,
+      ...replicas.notes,
       ...(isHidden && flow.consumers.length > 0 ? [`its consumer is not checked: ${consumers}`] : []),
     ],
     findings: [...broken, ...report.findings],
@@ -108,18 +116,16 @@ function withUniqueIds(flows: readonly FlowReport[]): FlowReport[] {
 /** Compares each flow's messages with its view and its target. A flow that cannot be checked is `unchecked`, not an error. */
 export function check(options: CheckOptions = {}): Promise<Report> {
   return withRun(options, async (run) => {
-    if (run.catalog.flows.length + run.catalog.broken.length === 0) {
-      throw new DriftError(
-        `No flow was found at ${run.connection.label}: no materialized view that this user may see parses messages.`,
-      );
-    }
+    requireFlows(run);
     const hasConsumers = !run.isOffline && run.flows.some(({ consumers }) => consumers.length > 0);
     const consumers = hasConsumers ? await readConsumerStates(run.connection) : [];
     const flows = [
       ...(await forEachFlow(run, async (flow) => {
         const report = await checkFlow(run, flow, options);
         const { ignore } = (await run.reviewOf(flow.target)).settings;
-        return ignore.some(({ rule }) => rule === 'broken-flow') ? report : withBrokenLinks(report, flow, consumers);
+        return ignore.some(({ rule }) => rule === 'broken-flow')
+          ? report
+          : withBrokenLinks(run, report, flow, consumers);
       })),
       ...run.broken.map(reportBroken),
     ];

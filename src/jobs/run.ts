@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import { isFlow, selectChains } from '../catalog/select.js';
 import { loadReviews } from '../config/reviews.js';
+import { DriftError } from '../model/error.js';
 import type { BrokenChain, Flow, TableName } from '../model/flow.js';
 import type { Review } from '../model/review.js';
 import type { Feed } from './feed.js';
@@ -39,6 +40,14 @@ export async function withRun<T>(options: ScanOptions, work: (run: Run) => Promi
     const { withFeed } = await import('./feed.js');
     return withFeed(site, options, limits, (feed) => work({ ...run, feed }));
   });
+}
+
+/** A server with no flow is more likely the wrong server, or a missing grant, than a clean one. */
+export function requireFlows({ catalog, connection }: Run): void {
+  if (catalog.flows.length + catalog.broken.length > 0) return;
+  throw new DriftError(
+    `No flow was found at ${connection.label}: no materialized view that this user may see parses messages.`,
+  );
 }
 
 /** Works on a few flows at a time, and tells how far it is. */

@@ -1,11 +1,12 @@
 import { QueryError } from '../clickhouse/errors.js';
 import { countLostValues } from '../measure/stored-values.js';
-import type { ColumnChange, ModifyColumn } from '../model/change.js';
-import { type Flow, findColumn, fullName, isOlderThan } from '../model/flow.js';
+import type { ModifyColumn } from '../model/change.js';
+import { type Flow, fullName, isOlderThan } from '../model/flow.js';
 import { listSome, plural, shellCommand } from '../model/text.js';
 import { tiesOf, viewsUsing, whyUnalterable } from '../plan/limits.js';
 import type { Rehearsal } from '../rehearse/rehearsal.js';
 import { familyOf, isNullable, isNumeric, parseType } from '../sql/types.js';
+import type { Veto } from './settle.js';
 import type { Site } from './site.js';
 
 async function whyStoredValuesBreak(site: Site, flow: Flow, change: ModifyColumn): Promise<string | null> {
@@ -51,20 +52,20 @@ async function whyTypeStays(
 }
 
 /** Says why a change to a column of the target cannot be made, and what to do in its place. */
-export function vetoFor(
-  site: Site,
-  flow: Flow,
-  rehearsal: Rehearsal,
-): (change: ColumnChange) => Promise<string | null> {
+export function vetoFor(site: Site, flow: Flow, rehearsal: Rehearsal): Veto {
   const unalterable = whyUnalterable(flow);
+  // It is asked about the same change at every stage of a plan, and an answer can cost a scan.
+  const answers = new Map<string, Promise<string | null>>();
   return async (change) => {
     if (unalterable || change.kind === 'add') return unalterable;
     const { name, from, type } = change;
-    if (from === type || !findColumn(flow.storage, name)) return null;
-    const reason = await whyTypeStays(site, flow, rehearsal, change);
+    if (from === type) return null;
+    const key = JSON.stringify([name, type, change.defaultExpression]);
+    if (!answers.has(key)) answers.set(key, whyTypeStays(site, flow, rehearsal, change));
+    const reason = await answers.get(key);
     const sibling = shellCommand(`PATH:${type}=${name}_v2`);
-    return (
-      reason && `${name} cannot become ${type}: ${reason}. Put the field in a sibling column with --add ${sibling}`
-    );
+    return reason
+      ? `${name} cannot become ${type}: ${reason}. Put the field in a sibling column with --add ${sibling}`
+      : null;
   };
 }

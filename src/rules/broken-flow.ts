@@ -1,4 +1,5 @@
 // This rule needs no message, so it also speaks for a flow whose messages could not be measured.
+import type { ReplicaDifference } from '../catalog/replicas.js';
 import type { Finding } from '../model/finding.js';
 import { type BrokenChain, type Flow, fullName, sameTable, type TableName } from '../model/flow.js';
 import type { ConsumerState } from '../model/health.js';
@@ -56,4 +57,11 @@ export function brokenLinks({ target, strandedViews, consumers }: Flow, states: 
       return trouble ? [finding(idOf(state), trouble)] : [];
     });
   return [...stranded, ...troubled];
+}
+
+export function unequalReplicas({ target }: Flow, differences: readonly ReplicaDifference[]): Finding[] {
+  const fix = 'Finish the migration that reached only some hosts. system.distributed_ddl_queue shows what is waiting.';
+  return differences.map(({ table, message }) =>
+    finding(`${fullName(target)}:broken-flow:replicas:${fullName(table)}`, { message, detail: null, fix }),
+  );
 }

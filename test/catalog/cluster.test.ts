@@ -1,14 +1,13 @@
 import { expect, test } from 'vitest';
 import { assignClusters, candidateClusters } from '../../src/catalog/cluster.js';
-import { describeDisagreement, readReplicaDifferences } from '../../src/catalog/replicas.js';
+import { describeDisagreement } from '../../src/catalog/replicas.js';
 import { withSite } from '../../src/jobs/site.js';
 import { ADD_TIER, draft, outline } from '../support/changes.js';
 import { PASSWORDS } from '../support/engine.js';
 import { useLab } from '../support/lab.js';
 
 const lab = useLab({ consumes: false });
-const onSite = (work, cluster?) =>
-  withSite({ url: lab.engine.url, user: 'reader', password: PASSWORDS.reader, cluster }, work);
+const onSite = (work) => withSite({ url: lab.engine.url, user: 'reader', password: PASSWORDS.reader }, work);
 const shape = (name, shards, ownReplicas, hosts = shards * ownReplicas) => ({ name, shards, hosts, ownReplicas });
 
 test.each([
@@ -67,13 +66,28 @@ test.each([
   },
 );
 
-test('hosts that agree raise nothing, and those that do not are named', async () => {
+test('a host that lacks the view is a broken flow, and hosts that agree are not', async () => {
   await lab.flow({ id: 'Int64' });
-  expect(
-    await onSite(({ connection, catalog }) => readReplicaDifferences(connection, catalog.flows[0]), 'pair'),
-  ).toEqual([]);
-  const hosts = Object.entries({ a: '2', b: '1', c: '1', d: '' }).map(([host, digest]) => ({ host, digest }));
-  expect(describeDisagreement('raw.events_mv', hosts)).toBe(
-    'raw.events_mv is missing on d, and is not the same on a as on b',
+  await lab.load([{ id: 1 }]);
+  expect(await lab.check(['--cluster', 'pair'])).toMatchObject({ summary: [], flows: [{ notes: [] }] });
+  // The engine is every host at once, so the view has to go just before the hosts are compared.
+  lab.engine.intercept = (sql) => sql.includes('hostName()') && lab.sql('DROP VIEW IF EXISTS raw.events_mv');
+  expect((await lab.check(['--cluster', 'pair'])).find('broken-flow').message).toMatch(/^raw.events_mv is missing on /);
+});
+
+test('a cluster that cannot be detected is noted', async () => {
+  await lab.flow({ id: 'Int64' });
+  await lab.sql(
+    'RENAME TABLE lake.events TO lake.local',
+    'CREATE TABLE lake.events AS lake.local ENGINE = Distributed(solo, lake, local)',
   );
+  lab.engine.intercept = (sql) => {
+    if (sql.includes('system.clusters')) throw new Error('Code: 497. DB::Exception: No grant. (ACCESS_DENIED)');
+  };
+  expect((await lab.check()).flows[0].notes).toContainEqual(expect.stringContaining('only this server was read'));
+});
+
+test('the hosts that differ from most are named', () => {
+  const hosts = Object.entries({ a: '2', b: '1', c: '1', d: '' }).map(([host, digest]) => ({ host, digest }));
+  expect(describeDisagreement('raw.mv', hosts)).toBe('raw.mv is missing on d, and is not the same on a as on b');
 });

@@ -1,0 +1,34 @@
+import type { Argv } from 'yargs';
+import { RUNNERS, STRATEGIES } from '../model/step.js';
+import { flag, MESSAGE_OPTIONS, OFFLINE_OPTIONS, repeatable, SITE_OPTIONS, single, WINDOW_OPTIONS } from './options.js';
+import { interruption, print, showProgress, useColor } from './terminal.js';
+
+const OPTIONS = {
+  out: { ...single('The folder of migrations to write into'), demandOption: true },
+  add: repeatable('Add only this field, as PATH[:TYPE][=COLUMN]'),
+  'add-all': flag('Add every new field, also where a flow gets more than 50 columns'),
+  rename: repeatable("Read either path into the old one's column, as OLD=NEW"),
+  retype: repeatable('Change a type that plan would leave, as COLUMN:TYPE'),
+  strategy: { ...single('How to keep messages safe meanwhile [default: the first that fits]'), choices: STRATEGIES },
+  runner: { ...single("The files' layout [default: as in the folder, or else golang-migrate]"), choices: RUNNERS },
+  ...SITE_OPTIONS,
+  ...WINDOW_OPTIONS,
+  ...OFFLINE_OPTIONS,
+  ...MESSAGE_OPTIONS,
+} as const;
+
+export const planCommand = (cli: Argv): Argv =>
+  cli.command(
+    'plan',
+    'Write the ordered up and down migration, and print its diff and hazards',
+    (command) =>
+      command
+        .options(OPTIONS)
+        .example('$0 plan --topic orders --out migrations', 'Take every new field, and widen what overflows')
+        .example('$0 plan --topic orders --add buyer.tier=tier --out migrations', 'Take one field, under this name')
+        .example('$0 plan --strategy pause --runner goose --out migrations', 'One file for every environment'),
+    async (options) => {
+      const [{ plan }, { formatPlan }] = await Promise.all([import('../jobs/plan.js'), import('../report/plan.js')]);
+      print(formatPlan(await plan({ ...options, signal: interruption(), onProgress: showProgress }), useColor()));
+    },
+  );
