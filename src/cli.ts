@@ -6,12 +6,22 @@ import { acceptCommand } from './commands/accept.js';
 import { applyCommand, verifyCommand } from './commands/apply.js';
 import { backfillCommand } from './commands/backfill.js';
 import { checkCommand } from './commands/check.js';
+import { demoCommand } from './commands/demo.js';
 import { flowsCommand } from './commands/flows.js';
 import { planCommand } from './commands/plan.js';
 import { EXIT, printError } from './commands/terminal.js';
 import { DriftError, messageOf } from './model/error.js';
 
-const COMMANDS = [flowsCommand, checkCommand, acceptCommand, planCommand, verifyCommand, applyCommand, backfillCommand];
+const COMMANDS = [
+  demoCommand,
+  flowsCommand,
+  checkCommand,
+  acceptCommand,
+  planCommand,
+  verifyCommand,
+  applyCommand,
+  backfillCommand,
+];
 
 const { version } = createRequire(import.meta.url)('#package') as { version: string };
 
