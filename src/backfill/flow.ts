@@ -10,7 +10,7 @@ import { Refusal, type Verdict } from './judge.js';
 import { acquire } from './marker.js';
 import { previewPartition } from './preview.js';
 import { Rebuild, type Run, Unfinished } from './rebuild.js';
-import type { Recipe } from './recipe.js';
+import { type Recipe, Unfit } from './recipe.js';
 import type { SurveyedPartition } from './survey.js';
 
 const PROGRESS_MS = 1000;
@@ -34,11 +34,11 @@ export function outcomeOf(
   };
 }
 
-/** Why one partition is left, or `null` for an error that the next would meet too. */
+/** Why one partition or flow is left, or `null` for an error that the next would meet too. */
 export function reasonToRefuse(error: unknown): string | null {
   if (isDataError(error))
     return `the view fails on some of its messages (${error.type}). See "drift check --since all"`;
-  return error instanceof Refusal ? error.message : null;
+  return error instanceof Refusal || error instanceof Unfit ? error.message : null;
 }
 
 export async function previewPartitions(

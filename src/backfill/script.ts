@@ -2,8 +2,9 @@
 // written, and its guards stop it where they no longer fit.
 import { named } from '../catalog/cluster.js';
 import type { Connection } from '../clickhouse/connection.js';
+import type { FlowChange } from '../model/change.js';
 import type { Catalog } from '../model/flow.js';
-import { type Column, type Flow, fullName, type TableName } from '../model/flow.js';
+import { type Column, type Flow, fullName, type Table, type TableName } from '../model/flow.js';
 import { type Step, step, stepsOf } from '../model/step.js';
 import { listSome } from '../model/text.js';
 import { pauseSteps, whyUnpausable } from '../plan/consumer.js';
@@ -103,6 +104,19 @@ function headerFor({ recipe, writers, note }: Setting, partition: Partition): st
   ];
 }
 
+/** The order of the columns does not matter here, since every statement names them. */
+function flowAfter({ flow, select, columns }: FlowChange): Flow {
+  const plain = { defaultKind: '', defaultExpression: '', inPartitionKey: false, inSortingKey: false } as const;
+  const added = columns.flatMap((column) => (column.kind === 'add' ? [{ ...column, ...plain }] : []));
+  const modified = (column: Column): Column => {
+    const change = columns.find(({ name }) => name === column.name);
+    if (change?.kind !== 'modify') return column;
+    return { ...column, type: change.type, defaultExpression: change.defaultExpression ?? column.defaultExpression };
+  };
+  const alter = (table: Table): Table => ({ ...table, columns: [...table.columns.map(modified), ...added] });
+  return { ...flow, view: { ...flow.view, select }, target: alter(flow.target), storage: alter(flow.storage) };
+}
+
 function changedColumns(before: Flow, recipe: Recipe): Column[] {
   const storedBy = (flow: Flow) => readView(flow).outputs.map(({ name, stored }) => `${name}\0${stored}`);
   const old = new Set(storedBy(before));
@@ -113,10 +127,11 @@ function changedColumns(before: Flow, recipe: Recipe): Column[] {
 /** A script for each partition that the target has now. Throws `Unfit` where the flow can have none. */
 export async function backfillScripts(
   { connection, catalog }: { connection: Connection; catalog: Catalog },
-  { before, after }: { before: Flow; after: Flow },
+  change: FlowChange,
   timeColumn?: string,
 ): Promise<{ id: string; text: string }[]> {
-  const [now, recipe] = [recipeOf(before, timeColumn), recipeOf(after, timeColumn)];
+  const { flow: before } = change;
+  const [now, recipe] = [recipeOf(before, timeColumn), recipeOf(flowAfter(change), timeColumn)];
   const writers = writersOf(before, catalog);
   const obstacle = writers.consumers.map(whyUnpausable).find(Boolean);
   if (obstacle) throw new Unfit(obstacle);

@@ -11,6 +11,7 @@ const OPTIONS = {
   retype: repeatable('Change a type that plan would leave, as COLUMN:TYPE'),
   strategy: { ...single('How to keep messages safe meanwhile [default: the first that fits]'), choices: STRATEGIES },
   runner: { ...single("The files' layout [default: as in the folder, or else golang-migrate]"), choices: RUNNERS },
+  backfill: flag('Also write the backfill as SQL to review, in backfill/ under --out'),
   ...SITE_OPTIONS,
   ...WINDOW_OPTIONS,
   ...OFFLINE_OPTIONS,

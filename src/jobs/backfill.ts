@@ -1,6 +1,6 @@
 import { outcomeOf, previewPartitions, reasonToRefuse, rebuildPartitions } from '../backfill/flow.js';
 import { AlreadyRunning, type Marker, readMarkers, recover } from '../backfill/marker.js';
-import { type Recipe, recipeOf, Unfit } from '../backfill/recipe.js';
+import { type Recipe, recipeOf } from '../backfill/recipe.js';
 import { type Placement, readPlacement } from '../backfill/shards.js';
 import { type SurveyedPartition, surveyPartitions } from '../backfill/survey.js';
 import { type Writers, writersOf } from '../backfill/writers.js';
@@ -54,7 +54,7 @@ async function prepare(chain: Chain, { connection, catalog }: Site, options: Bac
     options.onProgress?.(`${fullName(recipe.table)}: finding its partitions in ${fullName(chain.source)}`);
     return { recipe, writers, ...placement, partitions: await surveyPartitions(connection, recipe) };
   } catch (error) {
-    const reason = error instanceof Unfit ? error.message : reasonToRefuse(error);
+    const reason = reasonToRefuse(error);
     if (reason === null) throw error;
     return reason;
   }

@@ -4,7 +4,7 @@ import { parseRequests, type RequestOptions, type Requests } from '../fix/reques
 import { refusePending } from '../migrations/pending.js';
 import { type MigrationFile, readUpMigrations } from '../migrations/read.js';
 import { layOutMigrations, writeFiles } from '../migrations/write.js';
-import type { FlowChange } from '../model/change.js';
+import type { FlowChange, LeftToPerson } from '../model/change.js';
 import { DriftError } from '../model/error.js';
 import { type Flow, fullName, sameTable } from '../model/flow.js';
 import type { FlowPlan, Plan, WrittenMigration } from '../model/plan.js';
@@ -23,6 +23,8 @@ export interface PlanOptions extends ScanOptions, RequestOptions {
   readonly strategy?: Strategy;
   /** Default: that of the folder's newest file, or else `golang-migrate`. */
   readonly runner?: Runner;
+  /** Also write each migration's backfill as SQL, in `backfill/` under `out`. */
+  readonly backfill?: boolean;
 }
 
 interface Planned extends Pick<Proposal, 'left' | 'met'> {
@@ -105,11 +107,19 @@ export async function plan(options: PlanOptions): Promise<Plan> {
       drafts.map(({ migration }) => migration),
       options.runner,
     );
+    const noBackfill = new Map<Flow, readonly LeftToPerson[]>();
+    for (const [index, { change }] of options.backfill ? drafts.entries() : []) {
+      const { layOutBackfill } = await import('./plan-backfill.js');
+      const backfill = await layOutBackfill(run, change, files[index]?.[0]?.path ?? out);
+      files[index]?.push(...backfill.files);
+      noBackfill.set(change.flow, backfill.left);
+    }
     options.signal?.throwIfAborted();
     await writeFiles(files.flat());
 
     const plans = planned.map(({ flow, draft, left }): FlowPlan => {
-      return { ...namesOf(flow), migration: draft && describe(draft, files[drafts.indexOf(draft)] ?? []), left };
+      const migration = draft && describe(draft, files[drafts.indexOf(draft)] ?? []);
+      return { ...namesOf(flow), migration, left: [...left, ...((draft && noBackfill.get(draft.change.flow)) ?? [])] };
     });
     const broken = run.broken.map((chain): FlowPlan => {
       return { ...namesOf(chain), migration: null, left: [{ subject: 'broken-flow', reason: chain.problem }] };
