@@ -56,9 +56,9 @@ function reportOn(run: Run, evidence: Evidence): FlowReport {
     status: reason ? 'unchecked' : findings.some(({ severity }) => severity !== 'info') ? 'drift' : 'ok',
     reason,
     // Messages keep arriving between one query and the next.
-    messages: Math.max(window.messages, inspected),
-    inspected,
-    window: description,
+    messages: evidence.shape ? 0 : Math.max(window.messages, inspected),
+    inspected: evidence.shape ? 0 : inspected,
+    window: evidence.schema ? `${description}, and ${evidence.schema.window.scan.messages.description}` : description,
     timeline: root
       ? { start: isoTime(window.start), periodSeconds: window.periodSeconds, inspected: seriesOf(tallyOf(root)) }
       : null,

@@ -4,7 +4,7 @@ import type { Messages } from '../measure/messages.js';
 import { DriftError } from '../model/error.js';
 import { type Flow, sameTable } from '../model/flow.js';
 import type { Invocation } from '../rules/judge.js';
-import { openMessages } from './open-messages.js';
+import { hasMessages, openMessages } from './open-messages.js';
 import type { Run } from './run.js';
 
 export interface InspectOptions {
@@ -37,7 +37,6 @@ export async function inspectFlow(
   signal: AbortSignal,
   options: InspectOptions = {},
 ): Promise<Evidence> {
-  const messages = options.messages ?? (await openMessages(run, flow, signal));
   const siblings = await Promise.all(
     flow.siblings.map(async (link) => ({
       ...link,
@@ -45,19 +44,29 @@ export async function inspectFlow(
       isChecked: run.flows.some(({ view }) => sameTable(view, link.view)),
     })),
   );
-  return measureFlow(
-    flow,
-    { ...messages, connection: messages.connection.until(signal) },
-    {
-      review: await run.reviewOf(flow.target),
-      siblings,
-      reportsUnrouted: run.flows.find(({ source }) => sameTable(source, flow.source)) === flow,
-      maxMessages: run.limits.maxMessages,
-      by: options.by,
-      showValues: options.showValues ?? false,
-      isDetailed: options.isDetailed ?? false,
-    },
-  );
+  const measuring = {
+    review: await run.reviewOf(flow.target),
+    siblings,
+    reportsUnrouted: run.flows.find(({ source }) => sameTable(source, flow.source)) === flow,
+    maxMessages: run.limits.maxMessages,
+    by: options.by,
+    showValues: options.showValues ?? false,
+    isDetailed: options.isDetailed ?? false,
+  };
+  const schema = await run.measureSchema?.(flow, signal, measuring);
+  if (schema && !hasMessages(run, flow)) return schema;
+  const messages = await openMessages(run, flow, signal);
+  // The schema's review has its maps too.
+  const review = schema?.review ?? measuring.review;
+  const connection = messages.connection.until(signal);
+  const real = await measureFlow(flow, { ...messages, connection }, { ...measuring, review });
+  if (!schema) return real;
+  if (real.window.messages > 0 || real.filterError || real.unrouted || real.rejections.length > 0)
+    return { ...real, schema };
+  return {
+    ...schema,
+    notes: [`only the schema was checked: there is no message (${messages.description})`, ...schema.notes],
+  };
 }
 
 const REPEATED_OPTIONS = {
@@ -67,6 +76,7 @@ const REPEATED_OPTIONS = {
   brokers: '--brokers',
   schema: '--schema',
   migrations: '--migrations',
+  database: '--database',
   cluster: '--cluster',
   config: '--config',
 };

@@ -4,13 +4,17 @@ import { DriftError } from '../model/error.js';
 import { type Flow, fullName, isKafka } from '../model/flow.js';
 import type { Run } from './run.js';
 
+export const hasMessages = ({ feed, isOffline }: Run, { source }: Flow): boolean =>
+  feed !== undefined || !(isOffline || isKafka(source) || source.engine === 'Null');
+
 /** The messages to judge a flow on. */
 export async function openMessages(run: Run, flow: Flow, signal: AbortSignal): Promise<Messages> {
   const { connection, catalog, limits, options, feed } = run;
   if (feed) return feed(flow, signal);
   const { source } = flow;
-  if (isKafka(source) || source.engine === 'Null') {
-    throw new DriftError(`${fullName(source)} stores no messages: give --brokers or --sample`);
+  if (!hasMessages(run, flow)) {
+    const why = run.isOffline ? 'replayed migrations hold no messages' : `${fullName(source)} stores no messages`;
+    throw new DriftError(`${why}: give --brokers, --sample or --schema`);
   }
   const { since } = limits;
   const window =

@@ -6,6 +6,7 @@ import type { BrokenChain, Flow, TableName } from '../model/flow.js';
 import type { Review } from '../model/review.js';
 import type { Feed } from './feed.js';
 import { type Limits, parseLimits, type ScanOptions } from './scan-options.js';
+import type { MeasureSchema } from './schema.js';
 import { type Site, withSite } from './site.js';
 
 const FLOWS_AT_A_TIME = 3;
@@ -20,6 +21,8 @@ export interface Run extends Site {
   readonly broken: readonly BrokenChain[];
   /** With `--sample` or `--brokers`. */
   readonly feed?: Feed;
+  /** With `--schema`. */
+  readonly measureSchema?: MeasureSchema;
 }
 
 /** Checks the options and the config first, so that a mistake in them costs no scan. */
@@ -36,9 +39,14 @@ export async function withRun<T>(options: ScanOptions, work: (run: Run) => Promi
       else broken.push(chain);
     }
     const run = { ...site, options, limits, reviewOf, flows, broken };
-    if (options.sample === undefined && options.brokers === undefined) return work(run);
-    const { withFeed } = await import('./feed.js');
-    return withFeed(site, options, limits, (feed) => work({ ...run, feed }));
+    const withMessages = async (given: Run): Promise<T> => {
+      if (options.sample === undefined && options.brokers === undefined) return work(given);
+      const { withFeed } = await import('./feed.js');
+      return withFeed(site, options, limits, (feed) => work({ ...given, feed }));
+    };
+    if (options.schema === undefined) return withMessages(run);
+    const { withSchema } = await import('./schema.js');
+    return withSchema(run, options.schema, (measureSchema) => withMessages({ ...run, measureSchema }));
   });
 }
 

@@ -5,6 +5,7 @@ import type { StoredRows } from '../model/health.js';
 import { isWildcard, type Path, pathId, startsWith } from '../model/path.js';
 import { nodeAt, nodesUnder, tallyOf } from '../model/profile.js';
 import type { Review } from '../model/review.js';
+import type { Shape } from '../model/shape.js';
 import { countOf } from '../model/tally.js';
 import { quoteName } from '../sql/quote.js';
 import { isNullable, parseType } from '../sql/types.js';
@@ -40,6 +41,8 @@ export interface MeasureOptions {
   readonly showValues: boolean;
   /** For `plan`, which needs every kind of every path. */
   readonly isDetailed: boolean;
+  /** Leaves the view's filter aside. */
+  readonly admitsAll?: boolean;
 }
 
 /** All that was measured about a flow. The rules are pure functions of it. */
@@ -63,6 +66,10 @@ export interface Evidence extends Replay {
   readonly descriptions?: ReadonlyMap<string, string>;
   /** Only `check` compares the messages with the target's rows. */
   readonly storedRows?: StoredRows;
+  /** The JSON Schema that these messages were made up from, if they were. */
+  readonly shape?: Shape;
+  /** Beside real messages: what the made-up ones show. */
+  readonly schema?: Evidence;
 }
 
 export const rootsIn =
@@ -125,7 +132,7 @@ export async function measureFlow(flow: Flow, messages: Messages, options: Measu
   // A NULL is a tombstone or a row about something else, not a message.
   const column = findColumn(flow.source, main.column);
   const isMessage = column && isNullable(parseType(column.type)) ? [`isNotNull(${quoteName(main.column)})`] : [];
-  const admitted = everything.where(...isMessage, ...(reading.filter ? [reading.filter] : []));
+  const admitted = everything.where(...isMessage, ...(reading.filter && !options.admitsAll ? [reading.filter] : []));
   const breakdown = { ...breakdownFor(flow, reading, options), filters: neighbours.filters };
 
   const nothing = {

@@ -4,6 +4,7 @@ import { fullName } from '../model/flow.js';
 import { formatPath, startsWith } from '../model/path.js';
 import { countOf, NO_MESSAGES, seriesOf, type Tally } from '../model/tally.js';
 import { compareText, shellCommand } from '../model/text.js';
+import { observe } from './by-schema.js';
 import { malformedMessage } from './malformed-message.js';
 import { missingAsDefault } from './missing-as-default.js';
 import { needsBackfill } from './needs-backfill.js';
@@ -70,8 +71,7 @@ export function openObservations<Seen extends Observation>(
   const { settings, baseline } = evidence.review;
   const accepted = new Map(baseline?.findings.map(({ key, share }) => [key, share]));
   const taken = new Set<string>();
-  return rule
-    .find(evidence)
+  return observe(rule, evidence)
     .toSorted((left, right) => compareText(left.column ?? '', right.column ?? ''))
     .map((seen) => {
       const subject = seen.path?.length ? formatPath(seen.path) : (seen.column ?? seen.qualifier);
