@@ -8,6 +8,6 @@ export function describeObservation(
   { message, tally }: Pick<Observation, 'message' | 'tally'>,
   { inspected, window }: Evidence,
 ): string {
-  if (window.scan.messages.origin === 'schema') return `${message} by the schema`;
+  if (tally && (window.scan.messages.origin === 'schema' || countOf(tally) === 0)) return `${message} in the schema`;
   return tally ? `${message} in ${formatShare(countOf(tally), inspected)} of ${plural(inspected, 'message')}` : message;
 }

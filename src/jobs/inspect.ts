@@ -13,7 +13,9 @@ export interface InspectOptions {
   /** For `plan`, which needs every kind of every path. */
   readonly isDetailed?: boolean;
   /** Messages that are open already. */
-  readonly messages?: Messages;
+  readonly messages?: Messages | undefined;
+  /** The same for those that are made up from `--schema`. */
+  readonly madeUp?: Messages | undefined;
 }
 
 /** Runs `work` with a signal that aborts when the flow's time is up. */
@@ -53,16 +55,18 @@ export async function inspectFlow(
     showValues: options.showValues ?? false,
     isDetailed: options.isDetailed ?? false,
   };
-  const schema = await run.measureSchema?.(flow, signal, measuring);
-  if (schema && !hasMessages(run, flow)) return schema;
-  const messages = await openMessages(run, flow, signal);
+  const isSchemaAlone = options.messages?.origin === 'schema';
+  const madeUp = isSchemaAlone ? options.messages : options.madeUp;
+  const schema = await run.measureSchema?.(flow, signal, measuring, madeUp);
+  if (schema && (isSchemaAlone || !hasMessages(run, flow))) return schema;
+  const messages = options.messages ?? (await openMessages(run, flow, signal));
   // The schema's review has its maps too.
   const review = schema?.review ?? measuring.review;
   const connection = messages.connection.until(signal);
   const real = await measureFlow(flow, { ...messages, connection }, { ...measuring, review });
   if (!schema) return real;
   if (real.window.messages > 0 || real.filterError || real.unrouted || real.rejections.length > 0)
-    return { ...real, schema };
+    return { ...real, schema, descriptions: schema.descriptions };
   return {
     ...schema,
     notes: [`only the schema was checked: there is no message (${messages.description})`, ...schema.notes],

@@ -6,6 +6,7 @@ import type { Fix } from '../fix/patch.js';
 import { renameFixes } from '../fix/rename.js';
 import type { Requests } from '../fix/requests.js';
 import { retypeFixes } from '../fix/retype.js';
+import { withSchemaPaths } from '../fix/schema-paths.js';
 import { throwFixes } from '../fix/throws.js';
 import { unstoredFixes } from '../fix/unstored.js';
 import type { Evidence } from '../measure/evidence.js';
@@ -94,7 +95,7 @@ async function propose(run: Run, flow: Flow, given: Requests, veto: Veto, signal
     lossFixes,
     // A value that now survives its extraction may still not fit its column.
     lossFixes,
-    (evidence) => newFieldFixes(evidence, requests),
+    (evidence) => newFieldFixes(withSchemaPaths(evidence), requests),
   ];
   let evidence = first;
   let edited = flow;
@@ -102,8 +103,10 @@ async function propose(run: Run, flow: Flow, given: Requests, veto: Veto, signal
   const left = new Map<string, string>();
   for (const stage of stages) {
     if (edited !== evidence.flow) {
-      const messages = messagesFor(evidence.window.scan.messages, evidence.flow, edited);
-      evidence = await inspectFlow(run, edited, signal, { isDetailed: true, messages });
+      const [messages, madeUp] = [evidence, evidence.schema].map(
+        (one) => one && messagesFor(one.window.scan.messages, one.flow, edited),
+      );
+      evidence = await inspectFlow(run, edited, signal, { isDetailed: true, messages, madeUp });
     }
     const fixes = (await stage(evidence)).filter(({ subject }) => stage !== lossFixes || !left.has(subject));
     const settled = await settle(flow, evidence, fixes, veto);
@@ -127,7 +130,7 @@ async function propose(run: Run, flow: Flow, given: Requests, veto: Veto, signal
     sourceColumns: columnChanges(flow.source, edited.source, evidenceFor),
   };
   const isEmpty = change.select === flow.view.select && change.columns.length + change.sourceColumns.length === 0;
-  const isSeen = first.documents.flatMap(({ profile }) =>
+  const isSeen = withSchemaPaths(first).documents.flatMap(({ profile }) =>
     requests.add.filter(({ path }) => nodeAt(profile.root, path)),
   );
   return {

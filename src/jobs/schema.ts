@@ -2,21 +2,28 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { type Evidence, type MeasureOptions, measureFlow } from '../measure/evidence.js';
+import type { Messages } from '../measure/messages.js';
+import { decidesFilter, keepCertain } from '../measure/schema.js';
 import { type Flow, isKafka } from '../model/flow.js';
 import { hasAlternatives, mapsOf, type Shape } from '../model/shape.js';
-import { decidesFilter, fittedTo, keepCertain } from '../schema/agreement.js';
 import { examplesOf } from '../schema/examples.js';
+import { fittedTo } from '../schema/fit.js';
 import { readSchema } from '../schema/read-schema.js';
 import { type Feed, withFeed } from './feed.js';
 import type { Limits, ScanOptions } from './scan-options.js';
 import type { Site } from './site.js';
 
 /** Measures a flow on messages that are made up from `--schema`. */
-export type MeasureSchema = (flow: Flow, signal: AbortSignal, options: MeasureOptions) => Promise<Evidence>;
+export type MeasureSchema = (
+  flow: Flow,
+  signal: AbortSignal,
+  options: MeasureOptions,
+  opened?: Messages,
+) => Promise<Evidence>;
 
 function measureWith(feed: Feed, shape: Shape, description: string): MeasureSchema {
-  return async (flow, signal, given) => {
-    const loaded = await feed(flow, signal);
+  return async (flow, signal, given, opened) => {
+    const loaded = opened ?? (await feed(flow, signal));
     const connection = loaded.connection.until(signal);
     const messages = { ...loaded, connection, origin: 'schema', description, locator: null } as const;
     const { review } = given;
@@ -33,7 +40,7 @@ function measureWith(feed: Feed, shape: Shape, description: string): MeasureSche
     const isEmpty = evidence.window.messages === 0 || evidence.filterError !== null;
     if (evidence.reading.filter && (isEmpty ? !decidesFilter(evidence, shape) : !hasAlternatives(shape)))
       evidence = await measureFlow(flow, messages, { ...options, reportsUnrouted: false, admitsAll: true });
-    return { ...keepCertain(evidence, shape), shape };
+    return keepCertain(evidence, shape);
   };
 }
 

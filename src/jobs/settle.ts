@@ -47,15 +47,15 @@ function harmsOthers(fixes: readonly Fix[], before: Replay, after: Replay): bool
 }
 
 /** The fixes whose patches do not do it. Where the blame is not plain, it is found by halving. */
-async function findFailing(evidence: Evidence, attempts: ReadonlyMap<Fix, Patch>): Promise<Fix[]> {
+async function findFailing(evidence: Evidence, attempts: ReadonlyMap<Fix, Patch>, on = evidence): Promise<Fix[]> {
   const fixes = [...attempts.keys()];
   const edited = applyPatches(evidence.flow, evidence.reading, [...attempts.values()]);
   try {
-    const outcome = await tryFlow(evidence, edited, new Set(fixes.map(({ output }) => output)));
+    const outcome = await tryFlow(on, edited, new Set(fixes.map(({ output }) => output)));
     // A rename is meant to change what every reader of its path gets.
     const isHarmless =
-      fixes.every(({ goal, request }) => goal === 'runs' && request) || !harmsOthers(fixes, evidence, outcome);
-    if (isHarmless) return fixes.filter((fix) => !meetsGoal(fix, outcome, evidence.inspected));
+      fixes.every(({ goal, request }) => goal === 'runs' && request) || !harmsOthers(fixes, on, outcome);
+    if (isHarmless) return fixes.filter((fix) => !meetsGoal(fix, outcome, on.inspected));
   } catch (error) {
     if (!(error instanceof QueryError && (error.isCausedByData || BAD_EXPRESSION.test(error.type)))) throw error;
   }
@@ -63,8 +63,8 @@ async function findFailing(evidence: Evidence, attempts: ReadonlyMap<Fix, Patch>
   const entries = [...attempts];
   const half = Math.ceil(entries.length / 2);
   return [
-    ...(await findFailing(evidence, new Map(entries.slice(0, half)))),
-    ...(await findFailing(evidence, new Map(entries.slice(half)))),
+    ...(await findFailing(evidence, new Map(entries.slice(0, half)), on)),
+    ...(await findFailing(evidence, new Map(entries.slice(half)), on)),
   ];
 }
 
@@ -88,7 +88,8 @@ export async function settle(original: Flow, evidence: Evidence, fixes: readonly
         attempts.set(fix, patch);
     }
     if (attempts.size === 0) break;
-    const failing = new Set(await findFailing(evidence, attempts));
+    const bySchema = evidence.schema ? await findFailing(evidence, attempts, evidence.schema) : [];
+    const failing = new Set([...(await findFailing(evidence, attempts)), ...bySchema]);
     const passing = [...attempts].filter(([fix]) => !failing.has(fix));
     const edited = applyPatches(
       evidence.flow,

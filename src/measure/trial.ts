@@ -4,6 +4,7 @@ import { readView } from '../view/read-view.js';
 import { type Evidence, rootsIn } from './evidence.js';
 import type { Messages } from './messages.js';
 import { type Replay, replay } from './replay.js';
+import { certainReplay } from './schema.js';
 
 /**
  * The same messages, as a typed Kafka table with other columns would hold them. `JSONExtract` stands in for the
@@ -25,7 +26,7 @@ export function messagesFor(messages: Messages, before: Flow, after: Flow): Mess
 }
 
 /** What an edited flow would lose of the inspected messages, in the outputs that the edit touches. */
-export function tryFlow(evidence: Evidence, edited: Flow, named: ReadonlySet<string>): Promise<Replay> {
+export async function tryFlow(evidence: Evidence, edited: Flow, named: ReadonlySet<string>): Promise<Replay> {
   const reading = readView(edited, evidence.readOptions);
   const before = new Set(
     evidence.reading.outputs.map(({ name, stored, term }) => JSON.stringify([name, stored ?? term.sql])),
@@ -35,5 +36,6 @@ export function tryFlow(evidence: Evidence, edited: Flow, named: ReadonlySet<str
   );
   const { scan } = evidence.window;
   const own = scan.over(messagesFor(scan.messages, evidence.flow, edited), reading.definitions);
-  return replay(own, edited.source, reading, touched, rootsIn(evidence.documents));
+  const outcome = await replay(own, edited.source, reading, touched, rootsIn(evidence.documents));
+  return evidence.shape ? certainReplay(outcome, reading, evidence.shape) : outcome;
 }

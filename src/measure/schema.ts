@@ -1,14 +1,15 @@
 // Made-up messages have to put some value wherever a schema leaves it open. What comes of those values is no finding.
-import type { DocumentEvidence } from '../measure/document.js';
-import type { Evidence } from '../measure/evidence.js';
-import type { Column } from '../model/flow.js';
-import type { Path } from '../model/path.js';
-import { nodesMatching } from '../model/profile.js';
+
+import { type Path, pathId } from '../model/path.js';
+import { nodesMatching, nodesUnder } from '../model/profile.js';
 import { type Form, isScalar, type Shape, shapesAt } from '../model/shape.js';
-import { tokenize } from '../sql/tokens.js';
-import { type Family, familyOf, parseType } from '../sql/types.js';
+import { type Family, familyOf } from '../sql/types.js';
 import { takesValue } from '../view/read-tree.js';
+import type { ViewReading } from '../view/read-view.js';
 import type { Read } from '../view/reads.js';
+import type { DocumentEvidence } from './document.js';
+import type { Evidence } from './evidence.js';
+import type { Replay } from './replay.js';
 
 /** Columns whose values are a part of all strings, or of all numbers: a schema that says no more may mean that part. */
 const NARROWER: Readonly<Record<string, readonly Family[]>> = {
@@ -16,6 +17,9 @@ const NARROWER: Readonly<Record<string, readonly Family[]>> = {
   integer: ['date', 'time', 'bool', 'enum', 'id'],
   number: ['date', 'time'],
 };
+
+/** `date-time` allows any fraction of a second, and most producers stop at microseconds. */
+const OPEN_TIME_DIGITS = 6;
 
 const isOpen = (form: Form): boolean => isScalar(form) && form.isOpen;
 
@@ -46,58 +50,33 @@ function withinSchema(document: DocumentEvidence, root: Shape, isShared: boolean
   };
 }
 
-/** What the made-up messages show that holds for any message of the schema. */
-export function keepCertain(evidence: Evidence, root: Shape): Evidence {
-  const { reading, documents, flow } = evidence;
+/** The losses and throws that the schema itself allows for. */
+export function certainReplay({ losses, throws }: Replay, { reads }: ViewReading, root: Shape): Replay {
   const readsOpenValue = (column: string): boolean =>
-    reading.reads.some((read) => read.column === column && takesValue(read) && formsRead(root, read).some(isOpen));
-  const isShared = flow.siblings.length > 0 && root.forms?.length === 1;
+    reads.some((read) => read.column === column && takesValue(read) && formsRead(root, read).some(isOpen));
   return {
-    ...evidence,
-    unrouted: null,
-    documents: documents.slice(0, 1).map((document) => withinSchema(document, root, isShared)),
-    throws: evidence.throws.filter(({ output }) => !readsOpenValue(output.name)),
-    losses: evidence.losses.filter(({ read, output }) =>
+    throws: throws.filter(({ output }) => !readsOpenValue(output.name)),
+    losses: losses.filter(({ read, output }) =>
       read ? !formsRead(root, read).every((form) => mayFit(form, read)) : !readsOpenValue(output.name),
     ),
   };
+}
+
+/** What the made-up messages show that holds for any message of the schema. */
+export function keepCertain(evidence: Evidence, root: Shape): Evidence {
+  const isShared = evidence.flow.siblings.length > 0 && root.forms?.length === 1;
+  const documents = evidence.documents.slice(0, 1).map((document) => withinSchema(document, root, isShared));
+  const descriptions = new Map<string, string>();
+  for (const { path, kinds } of documents.flatMap(({ profile }) => nodesUnder(profile.root))) {
+    descriptions.set(pathId(path), shapesAt(root, path).find(({ description }) => description)?.description ?? '');
+    const times = kinds.get('timestamp');
+    if (times) kinds.set('timestamp', { ...times, longest: Math.max(times.longest, OPEN_TIME_DIGITS) });
+  }
+  return { ...evidence, ...certainReplay(evidence, evidence.reading, root), documents, descriptions, shape: root };
 }
 
 /** Whether the schema lists every value that the view's filter looks at, so that the filter can be tried on them. */
 export function decidesFilter({ reading }: Evidence, root: Shape): boolean {
   const looked = reading.reads.filter(({ column }) => column === null).map((read) => formsRead(root, read));
   return looked.length > 0 && looked.every((forms) => forms.length > 0 && !forms.some(isOpen));
-}
-
-const PARSEABLE: Readonly<Record<string, string>> = {
-  Date: '2024-01-02',
-  Date32: '2024-01-02',
-  DateTime: '2024-01-02 03:04:05',
-  DateTime64: '2024-01-02 03:04:05',
-  UUID: '00000000-0000-4000-8000-000000000001',
-  IPv4: '192.0.2.1',
-  IPv6: '2001:db8::1',
-};
-
-function parseableFor(column: Column | undefined): string | undefined {
-  const type = column && parseType(column.type);
-  if (type?.kind !== 'scalar') return undefined;
-  return familyOf(type) === 'enum' ? tokenize(type.args[0] ?? '')[0]?.value : PARSEABLE[type.name];
-}
-
-/** A typed Kafka table rejects a whole row for one value, so its open strings are given values that it takes. */
-export function fittedTo(root: Shape, columns: readonly Column[]): Shape {
-  const fit = (key: string, shape: Shape): Shape => {
-    const value = parseableFor(columns.find(({ name }) => name === key));
-    const fitForm = (form: Form): Form =>
-      value !== undefined && form.kind === 'string' && form.isOpen
-        ? { ...form, values: [JSON.stringify(value)] }
-        : form;
-    return { ...shape, forms: shape.forms?.map(fitForm) ?? null };
-  };
-  const fitObject = (form: Form): Form =>
-    form.kind === 'object'
-      ? { ...form, properties: new Map([...form.properties].map(([key, shape]) => [key, fit(key, shape)])) }
-      : form;
-  return { ...root, forms: root.forms?.map(fitObject) ?? null };
 }
