@@ -87,8 +87,9 @@ function replayableParts(term: Term): string[] {
 
 function evaluation(output: Output): Check[] {
   const parts = output.stored ? [output.stored] : replayableParts(output.term);
+  // Always 0, as `ignore` is; but ClickHouse folds that into a constant and never computes its arguments.
   return parts.length > 0
-    ? [{ output, read: null, sql: perMessage(`ignore(${parts.join(', ')})`, output.enclosures) }]
+    ? [{ output, read: null, sql: perMessage(`empty([tuple(${parts.join(', ')})])`, output.enclosures) }]
     : [];
 }
 

@@ -69,10 +69,18 @@ function idCases({ name }: ScalarType): Cases {
   ];
 }
 
-const ENUM_CASES: Cases = [
-  [`${SPELLED} = ${TEXT} OR toString(toInt32(${STORED})) = ${TEXT}`, kept],
-  [`NOT ${IS_STRING} AND NOT ${IS_NUMBER}`, mismatched],
-];
+/** By number, since `JSONExtract` gives 0 for an unknown name, and an enum with no such member cannot be spelled. */
+function enumCases({ args }: ScalarType): Cases {
+  const members = args.map((member) => /^(.*?)\s*(?:=\s*(-?\d+))?$/s.exec(member) ?? []);
+  const names = members.map(([, name]) => name);
+  const numbers = members.map(([, , number], index) => number ?? index + 1);
+  const number = `toInt32(${STORED})`;
+  const isSame = `[${names}][indexOf([${numbers}], ${number})] = ${TEXT} OR toString(${number}) = ${TEXT}`;
+  return [
+    [`has([${numbers}], ${number}) AND (${isSame})`, kept],
+    [`NOT ${IS_STRING} AND NOT ${IS_NUMBER}`, mismatched],
+  ];
+}
 
 const DAY = 86_400;
 /** An epoch from 2000 to 2100 has the size of one unit only. */
@@ -128,7 +136,7 @@ function casesFor(type: ScalarType, isScaled: boolean): Cases | null {
     case 'time':
       return timeCases(type, isScaled);
     case 'enum':
-      return ENUM_CASES;
+      return enumCases(type);
     case 'id':
       return idCases(type);
     default:
