@@ -53,7 +53,10 @@ async function whyTypeStays(
 
 /** Says why a change to a column of the target cannot be made, and what to do in its place. */
 export function vetoFor(site: Site, flow: Flow, rehearsal: Rehearsal): Veto {
-  const unalterable = whyUnalterable(flow);
+  const isNameless = site.isOffline && flow.view.ownsTarget;
+  const unalterable = isNameless
+    ? `only the server knows the name of the table that ${fullName(flow.view)} owns. Plan with --url`
+    : whyUnalterable(flow);
   // It is asked about the same change at every stage of a plan, and an answer can cost a scan.
   const answers = new Map<string, Promise<string | null>>();
   return async (change) => {

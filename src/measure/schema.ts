@@ -40,6 +40,9 @@ function withinSchema(document: DocumentEvidence, root: Shape, isShared: boolean
   const lacks = (path: Path): boolean => shapesAt(root, path).length === 0;
   const isShown = (path: Path): boolean =>
     nodesMatching(document.profile.root, path).length > 0 && formsAt(root, path).length > 0;
+  // What a string holds, where the view parses it as JSON, the schema does not say.
+  for (const { path } of document.tree.all().filter(({ isEmbedded }) => isEmbedded))
+    for (const { kinds } of nodesMatching(document.profile.root, path)) kinds.delete('string');
   return {
     ...document,
     malformed: new Map(),

@@ -119,3 +119,46 @@ test('a typed Kafka table is held against the schema with no broker and no serve
   expect((await offline(...given(schema))).summary).toEqual(['new-field tier', 'value-loss id']);
   expect((await offline()).summary).toEqual([expect.stringMatching(/^unchecked: .*--sample or --schema/)]);
 });
+
+test('a plan takes what either has, in a type that holds both, with descriptions as comments', async () => {
+  await lab.flow({ id: 'Int32' });
+  await lab.load([{ id: 1, ratio: 1, code: 'A7', empty: null, player: { seen: true } }]);
+  const schema = object({
+    id: { ...integer, format: 'int64' },
+    ratio: { type: 'number' },
+    code: integer,
+    empty: { type: ['boolean', 'null'] },
+    at: { ...string, format: 'date-time', description: "When it's sent; UTC?" },
+    player: object({ volume: integer }),
+    labels: { additionalProperties: string },
+    items: { items: object({ sku: string, qty: integer }, { required: ['sku'] }) },
+  });
+  const { stdout } = await lab.mend(given(schema));
+  expect(await lab.columns()).toMatchObject({
+    id: 'Int64',
+    ratio: 'Nullable(Float64)',
+    code: 'Nullable(String)',
+    empty: 'Nullable(Bool)',
+    at: "Nullable(DateTime64(6, 'UTC'))",
+    player_seen: 'Nullable(Bool)',
+    player_volume: 'Nullable(Int64)',
+    labels: 'Map(String, String)',
+    items: 'Array(Tuple(qty Nullable(Int64), sku String))',
+  });
+  expect(await lab.sql("SELECT comment FROM system.columns WHERE database = 'lake' AND name = 'at'")).toBe(
+    "When it's sent; UTC?",
+  );
+  expect(stdout).not.toMatch(/ 0%/);
+  expect((await lab.check(given(schema))).summary).toEqual([]);
+  expect((await lab.plan(given(schema))).up).toEqual([]);
+});
+
+test('--add takes a path of the schema or of the messages, and no other', async () => {
+  await lab.flow({ id: ['UUID', `toUUID(${text('id')})`] });
+  const args = given(object({ id: string, at: string, planned: integer, unasked: integer }));
+  await lab.mend([...args, '--add', 'at:DateTime']);
+  await lab.load([{ id: '00000000-0000-4000-8000-000000000002', real: 1 }]);
+  await lab.mend([...args, '--add', 'planned', '--add', 'real']);
+  expect(Object.keys(await lab.columns())).toEqual(['id', 'at', 'planned', 'real', 'sent_at', 'loaded_at']);
+  expect((await lab.drift(['plan', '--out', 'm', ...args, '--add', 'absent'])).code).toBe(2);
+});
