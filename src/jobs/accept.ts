@@ -6,7 +6,7 @@ import { type Flow, fullName, sameTable } from '../model/flow.js';
 import { formatPath, type Path, parsePath, pathId } from '../model/path.js';
 import { nodesUnder } from '../model/profile.js';
 import type { Acceptance, Baseline } from '../model/review.js';
-import { listSome } from '../model/text.js';
+import { compareText, listSome } from '../model/text.js';
 import { judge, NEVER_ACCEPTED, openObservations, shareOf } from '../rules/judge.js';
 import { newField } from '../rules/new-field.js';
 import { alwaysPresent } from '../rules/presence.js';
@@ -110,6 +110,6 @@ export async function accept(options: AcceptOptions = {}): Promise<Acceptance> {
           .filter((finding) => finding.severity !== 'info' && !accepted.has(finding)),
       });
     }
-    return { targets, unchecked };
+    return { targets, unchecked: unchecked.sort((left, right) => compareText(left.target, right.target)) };
   });
 }

@@ -17,7 +17,9 @@ export interface RowCounts {
   readonly lastShortLoad: number;
   /** An even spread of the buckets that have rows on both sides. `first` is the earliest time in one. */
   readonly filled: readonly (readonly [first: number, expected: number, stored: number])[];
+  /** The rows expected in all buckets, and in all that have stored rows. */
   readonly expected: number;
+  readonly expectedInFilled: number;
   /** The conditions by which the target was pruned. */
   readonly pruning: readonly string[];
 }
@@ -61,6 +63,7 @@ export async function countRows(pairing: Pairing, isDue: string, pruning: readon
       intDiv(length(allFilled), ${MOST_FILLED_BUCKETS}) + 1 AS stride
     SELECT arraySlice(arraySort(groupArrayIf([bucket, wanted, firstLoad], isShort)), 1, ${MOST_SHORT_BUCKETS}) AS short,
       sumIf(wanted, isShort) AS expectedInShort, maxIf(lastLoad, isShort) AS lastShortLoad, sum(wanted) AS expected,
+      sumIf(wanted, stored > 0) AS expectedInFilled,
       arrayFilter((one, position) -> (position - 1) % stride = 0, allFilled, arrayEnumerate(allFilled)) AS filled
     FROM (
       SELECT toFloat64(_drift_bucket) AS bucket, toFloat64(sum(_drift_expected)) AS wanted,
@@ -70,5 +73,14 @@ export async function countRows(pairing: Pairing, isDue: string, pruning: readon
       GROUP BY _drift_bucket
     )`,
   );
-  return { short: [], expectedInShort: 0, lastShortLoad: 0, filled: [], expected: 0, ...counts, pruning };
+  return {
+    short: [],
+    expectedInShort: 0,
+    lastShortLoad: 0,
+    filled: [],
+    expected: 0,
+    expectedInFilled: 0,
+    ...counts,
+    pruning,
+  };
 }

@@ -2,6 +2,7 @@ import type { StaleRows } from '../model/health.js';
 import { quoteName } from '../sql/quote.js';
 import { columnsWithTtl } from './expiry.js';
 import { hashOf, isTime, type Pairing, perRow } from './pairing.js';
+import { batches } from './probes.js';
 import type { RowCounts } from './row-counts.js';
 
 const SAMPLE_ROWS = 2000;
@@ -9,6 +10,9 @@ const SAMPLE_ROWS = 2000;
 const FEWEST_SLICES = 12;
 /** Types whose stored text need not be that of the value inserted. */
 const INCOMPARABLE = /\b(JSON|Object|Dynamic|Variant|AggregateFunction)\b/;
+
+/** Stands for the SQL around a column, on both sides, when a query is sized. */
+const PROBE_FRAME = hashOf([]).repeat(3);
 
 type Slice = readonly [first: number, last: number];
 
@@ -68,7 +72,7 @@ export async function measureStaleRows(pairing: Pairing, counts: RowCounts): Pro
     );
     const source = pairing.fromAdmitted(
       `${time.sql} AS _drift_time, arrayConcat(${replayed.join(', ')}) AS _drift_hashes`,
-      `(${window}) AND ${inSlices(quoteName(time.from))}`,
+      `(${window}) AND ${inSlices(time.sql)}`,
       `LIMIT ${limit} BY ${pairing.bucketOf(time.sql)} LIMIT ${2 * SAMPLE_ROWS}`,
     );
     const target = pairing.fromTarget(`${stored} AS _drift_time, ${hashes(quoteName)} AS _drift_hashes`, {
@@ -76,14 +80,19 @@ export async function measureStaleRows(pairing: Pairing, counts: RowCounts): Pro
       bounded: pairing.carried.filter(isTime),
       conditions: [inSlices(stored), ...counts.pruning],
     });
-    // A row differs where a replayed row and a stored row of the same time both lack a twin. One alone is a gap or a retry.
+    // Copies of a whole row are retries, while rows that differ can well share the value of one column.
+    const lonely = (own: string, other: string): string =>
+      probes.length === 1 ? `sumIf(${own}, ${other} = 0)` : `sumIf(${own} - ${other}, ${own} > ${other})`;
+    // A row differs where a replayed and a stored row of the same time both lack a twin. One alone is a gap or a retry.
     return pairing.scan.rows<Difference>(
       `SELECT probe, toFloat64(sum(least(lonelyReplayed, lonelyStored))) AS differing, toFloat64(sum(rowCount)) AS compared
       FROM (
-        SELECT entry.1 AS probe, sumIf(replayed - stored, replayed > stored) AS lonelyReplayed, sumIf(stored - replayed, stored > replayed) AS lonelyStored, sum(replayed) AS rowCount
+        SELECT entry.1 AS probe, ${lonely('replayed', 'stored')} AS lonelyReplayed,
+          ${lonely('stored', 'replayed')} AS lonelyStored, sum(replayed) AS rowCount
         FROM (
           SELECT _drift_time, entry, countIf(isReplayed) AS replayed, countIf(NOT isReplayed) AS stored
-          FROM (SELECT *, 1 AS isReplayed FROM ${source} UNION ALL SELECT *, 0 FROM ${target}) ARRAY JOIN _drift_hashes AS entry
+          FROM (SELECT *, 1 AS isReplayed FROM ${source} UNION ALL SELECT *, 0 FROM ${target})
+          ARRAY JOIN _drift_hashes AS entry
           GROUP BY _drift_time, entry
         )
         GROUP BY _drift_time, probe
@@ -92,14 +101,21 @@ export async function measureStaleRows(pairing: Pairing, counts: RowCounts): Pro
     );
   };
 
-  const columns = comparableColumns(pairing);
-  const [whole] = await compare([columns]);
-  if (!whole) return null;
-  const differences = await compare(columns.map((name) => [name]));
+  const sqlOf = (name: string): string =>
+    branches.flat().reduce((sql, output) => (output.name === name ? sql + output.stored : sql), name) + PROBE_FRAME;
+  let [differing, compared] = [0, 0];
+  const columns: string[] = [];
+  for (const batch of batches(pairing.scan, comparableColumns(pairing), sqlOf)) {
+    const [whole] = await compare([batch]);
+    if (!whole) continue;
+    if (whole.differing > differing) ({ differing, compared } = whole);
+    const differences = await compare(batch.map((name) => [name]));
+    columns.push(...differences.flatMap(({ probe }) => batch[probe] ?? []));
+  }
+  if (differing === 0) return null;
   return {
-    differing: whole.differing,
-    compared: whole.compared,
-    isExact: pairing.reading.isRowForRow && whole.compared === counts.expected,
-    columns: differences.flatMap(({ probe }) => columns[probe] ?? []),
+    share: (differing / compared) * (counts.expectedInFilled / counts.expected),
+    isExact: pairing.reading.isRowForRow && compared === counts.expectedInFilled,
+    columns,
   };
 }

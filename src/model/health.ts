@@ -25,9 +25,9 @@ export interface RowGap {
 
 /** Stored rows that differ from what the view gives today. */
 export interface StaleRows {
-  readonly differing: number;
-  readonly compared: number;
-  /** Every message of the window was compared, and gives one row. */
+  /** Of the rows that the window's messages give, from 0 to 1. */
+  readonly share: number;
+  /** Every message with a stored row was compared, and gives one row. */
   readonly isExact: boolean;
   readonly columns: readonly string[];
 }

@@ -91,8 +91,10 @@ function periodOf({ firstSeen, lastSeen }: Finding, { timeline }: FlowReport, no
   };
   const began = periodAt(firstSeen) > timeline.inspected.findIndex(Boolean);
   const ended = periodAt(lastSeen) < timeline.inspected.findLastIndex(Boolean) - 1;
-  if (began && ended && brief(firstSeen) === brief(lastSeen)) return ` at ${brief(firstSeen)}`;
-  return `${began ? ` since ${brief(firstSeen)}` : ''}${ended ? `, last at ${brief(lastSeen)}` : ''}`;
+  const [first, last] = [brief(firstSeen), brief(lastSeen)];
+  if (!ended) return began ? ` since ${first}` : '';
+  if (!began) return ` until ${last}`;
+  return first === last ? ` at ${first}` : ` from ${first.replace(' UTC', '')} to ${last}`;
 }
 
 /** What is wrong, how much and since when. */

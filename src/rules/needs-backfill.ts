@@ -7,8 +7,8 @@ export const needsBackfill: Rule = {
   severity: 'info',
   find: ({ storedRows, inspected }) => {
     if (!storedRows?.stale) return [];
-    const { differing, compared, isExact, columns } = storedRows.stale;
-    const count = Math.max(1, Math.round((inspected * differing) / compared));
+    const { share, isExact, columns } = storedRows.stale;
+    const count = Math.max(1, Math.round(inspected * share));
     return [
       {
         tally: { ...NO_MESSAGES, counts: new Map([[0, count]]) },

@@ -32,8 +32,8 @@ export const rowGap: Rule = {
         tally: { counts: byPeriod(gap, window), first: gap.firstSeen, last: gap.lastSeen, location, example: null },
         isEstimate: !gap.isExact,
         knows: 'periods',
-        message: `rows never reached ${fullName(flow.target)}`,
-        detail: `${fullName(flow.source)} still has those messages, and the view admits them${caveat}`,
+        message: 'rows are missing',
+        detail: `${fullName(flow.source)} has those messages, and the view admits them${caveat}`,
         fix: ['backfill', '--all', '--allow-new-rows'],
       },
     ];

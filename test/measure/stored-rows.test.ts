@@ -61,6 +61,24 @@ describe.each(Object.entries(CARRYING))('a view that carries %s', (_, options) =
     expect(gap).toMatchObject({ count: 4, isExact: true, firstSeen: NOW - 3 * 3600 });
     expect([gap.position[0], stale]).toEqual(['4', null]);
   });
+
+  test('among thousands of messages with scattered copies, only those with no stored copy are counted', async () => {
+    await lab.flow({ id: 'Int64' }, options);
+    // Up to three copies each, in and before the window. Loads come in blocks, and a block is stored or not.
+    const copies = `SELECT number AS n, arrayJoin(range(1 + intHash32(n) % 3)) AS copy, intHash32(n * 3 + copy + 1) % 300 AS block,
+      intHash32(block + 7) % 4 = 0 AS isLost FROM numbers(4000)`;
+    const insert = (condition) =>
+      lab.sql(`INSERT INTO raw.events SELECT concat('{"id":', toString(n), '}'), 'events', n % 3, n, ${ago(40)} + intDiv(n, 5),
+        ${ago(0.5)} - block * 360 - if(block >= 230, 7200, 0) FROM (${copies}) WHERE ${condition}`);
+    await insert('NOT isLost');
+    await whileViewIsAway(() => insert('isLost'));
+    const missing = await lab.count(`(SELECT n FROM (${copies}) GROUP BY n HAVING min(isLost) AND min(block) < 230)`);
+    const { gap, stale } = await measure();
+    expect(stale).toBeNull();
+    // With no load time to tell them apart, the stored copies of one message can stand in for another of the same second.
+    if (options === CARRYING['the Kafka timestamp']) expect(gap.count).toBeLessThanOrEqual(missing);
+    else expect(gap).toMatchObject({ count: missing, isExact: true });
+  });
 });
 
 test('a clean flow takes two queries, and the count reads no message', async () => {
@@ -185,7 +203,7 @@ describe('stale rows', () => {
     await lab.load([{ id: 4, tier: 'b' }]);
     expect(await measure()).toEqual({
       ...CLEAN,
-      stale: { differing: 2, compared: 4, isExact: true, columns: ['tier'] },
+      stale: { share: 0.5, isExact: true, columns: ['tier'] },
     });
   });
 
@@ -195,8 +213,15 @@ describe('stale rows', () => {
     await addTier();
     const { stale } = await measure();
     expect(stale).toMatchObject({ isExact: false, columns: ['tier'] });
-    expect(stale.compared).toBeLessThan(4001);
-    expect(stale.differing / stale.compared).toBeCloseTo(0.25, 1);
+    expect(stale.share).toBeCloseTo(0.25, 1);
+  });
+
+  test('a view too wide for one query is compared in parts', async () => {
+    const names = times(1200, (index) => `a_column_with_a_rather_long_name_of_its_own_${index}`);
+    await lab.flow(Object.fromEntries(names.map((name) => [name, 'Int64'])));
+    await lab.load([{ [names[0]]: 1, [names[1199]]: 1 }], { loadedAt: ago(1) });
+    await lab.sql(`ALTER TABLE lake.events UPDATE ${names[1199]} = 0 WHERE 1 SETTINGS mutations_sync = 1`);
+    expect(await measure()).toMatchObject({ stale: { share: 1, columns: [names[1199]] }, notes: [] });
   });
 
   test('a column that is carried only since today makes no gap', async () => {

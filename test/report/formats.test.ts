@@ -107,7 +107,8 @@ describe('text', () => {
   test.each([
     [{ count: 1 }, 'a is new in 0.1% '],
     [{ countExact: false }, 'a is new in about 7.5% '],
-    [{ lastSeen: '2026-01-01T10:00:00Z' }, 'a is new in 7.5%, last at 10:00 UTC'],
+    [{ lastSeen: '2026-01-01T10:00:00Z' }, 'a is new in 7.5% until 10:00 UTC'],
+    [{ firstSeen: '2026-01-01T16:00:00Z', lastSeen: '2026-01-01T17:30:00Z' }, 'in 7.5% from 16:00 to 17:30 UTC'],
     [{ example: '"x"', by: { ios: 5, web: 70 } }, 'from web (70), ios (5)\n    for example "x"'],
   ])('a finding with %j', (more, expected) => {
     expect(render('text', [flow('e', 'drift', { findings: [finding('new-field', 'warning', 'a', more)] })])).toContain(
