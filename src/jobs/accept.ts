@@ -33,7 +33,7 @@ const isAcceptable = ({ finding }: OpenFinding): boolean => !NEVER_ACCEPTED.incl
 
 /** What is open on a flow; nothing where it has no messages. */
 async function survey(run: Run, flow: Flow): Promise<Survey | null> {
-  const evidence = await withinTimeout(run, (signal) => inspectFlow(run, flow, signal));
+  const evidence = await withinTimeout(run, (signal) => inspectFlow(run, flow, signal, { isDetailed: true }));
   const { inspected, review, filterError, window } = evidence;
   if (filterError) throw new DriftError(`the view's filter throws ${filterError}`);
   if (inspected === 0) {

@@ -11,12 +11,6 @@ export interface MapSpec {
   readonly keep: readonly string[];
 }
 
-/** A test for messages that hold nothing of interest, and what to count about those in place of descending. */
-export interface Gate {
-  readonly condition: string;
-  readonly counters: readonly { readonly path: Path; readonly kind: Kind; readonly condition: string }[];
-}
-
 export interface Descent {
   /** SQL for the JSON text. */
   readonly document: string;
@@ -36,7 +30,6 @@ export interface Descent {
   readonly isDetailed: boolean;
   /** Only so many messages. */
   readonly limit?: number;
-  readonly gate?: Gate;
 }
 
 export interface DescentRow extends TallyRow {
@@ -51,74 +44,68 @@ export interface DescentRow extends TallyRow {
   readonly longest: number;
   /** In a detailed profile, about where the key stands in a message. */
   readonly rank: number;
-  /** The rest is filled for the root only. */
-  readonly unparsed: number;
+  /** For the root only: the first and the last load time in each of `slices`. */
   readonly firsts: readonly [unknown, readonly number[]];
   readonly lasts: readonly [unknown, readonly number[]];
-  readonly gated: readonly (readonly [slice: number, counters: readonly (number | string)[]])[];
 }
 
 /** The most (path, kind) pairs that a profile holds. */
 export const MOST_GROUPS = 20_000;
 /** Bounds the server's memory where every message brings keys of its own. */
 const BUCKETS = 2 ** 18;
-export const ROOT_ID = '0';
+/** The `wildcard` of the root's rows. */
+export const ROOT = '$';
 
-const ROOT = `toUInt64(${ROOT_ID})`;
-const WILDCARD_SALT: Readonly<Record<string, string>> = { [ELEMENTS]: 'toUInt8(1)', [ANY_KEY]: 'toUInt8(2)' };
-const childId = (parent: string, segment: string): string =>
-  `cityHash64(${parent}, ${WILDCARD_SALT[segment] ?? quoteString(keyOf(segment))})`;
-const idOf = (path: Path): string => path.reduce(childId, ROOT);
+/** Stand-ins for keys. No real key has these bytes, since they are not UTF-8. */
+const MARKS = { [ELEMENTS]: "'\\xFF'", [ANY_KEY]: "'\\xFE'", [ROOT]: "'\\xFD'" };
+const ROOT_ID = `cityHash64(toUInt64(0), ${MARKS[ROOT]})`;
+
+const keySql = (segment: string): string =>
+  segment === ELEMENTS || segment === ANY_KEY ? MARKS[segment] : quoteString(keyOf(segment));
+const idOf = (path: Path): string =>
+  path.reduce((parent, segment) => `cityHash64(${parent}, ${keySql(segment)})`, ROOT_ID);
 const isAmong = (id: string, paths: readonly Path[]): string => `${id} IN (${paths.map(idOf).join(', ')})`;
 const code = (kind: Kind): number => KINDS.indexOf(kind);
 
-const TIMESTAMP = quoteString(String.raw`^"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?"$`);
-const DATE = quoteString(String.raw`^"\d{4}-\d\d-\d\d"$`);
-const LONG_INTEGER = quoteString(String.raw`([:,\[]-?\d{19,})([,\]}])`);
+// A value is (its parent's id, (its key, its JSON text)).
+const PARENT = '_drift_v.1';
+const KEY = '(_drift_v.2).1';
+const RAW = '(_drift_v.2).2';
+const ID = `cityHash64(${PARENT}, ${KEY})`;
 
+const TIMESTAMP = quoteString(/^"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?"$/.source);
+const DATE = quoteString(/^"\d{4}-\d\d-\d\d"$/.source);
+const LONG_INTEGER = quoteString(/([:,[]-?\d{19,})([,\]}])/.source);
+
+const BY_FIRST_CHARACTER: readonly (readonly [string, Kind])[] = [
+  ['\0', 'invalid'],
+  ['n', 'null'],
+  ['t', 'bool'],
+  ['f', 'bool'],
+  ['-', 'negative'],
+  ['"', 'string'],
+  ['{', 'object'],
+  ['[', 'array'],
+];
+
+/** SQL for a value's index in `KINDS`. It is plain arithmetic, because conditionals cost far more for each value. */
 function kindOf(raw: string, isDetailed: boolean): string {
-  const byFirst: readonly (readonly [string, Kind])[] = [
-    ['\0', 'invalid'],
-    ['n', 'null'],
-    ['t', 'bool'],
-    ['f', 'bool'],
-    ['-', 'negative'],
-    ['"', 'string'],
-    ['{', 'object'],
-    ['[', 'array'],
-    ['g', 'gated'],
-  ];
-  const rough = `transform(ascii(${raw}), [${byFirst.map(([char]) => char.charCodeAt(0))}], [${byFirst.map(([, kind]) => code(kind))}], ${code('integer')})`;
-  const is = (kind: Kind): string => `_drift_rough = ${code(kind)}`;
-  const strings = `${is('string')} AND match(${raw}, ${TIMESTAMP}), ${code('timestamp')}, ${is('string')} AND match(${raw}, ${DATE}), ${code('date')},`;
-  return `multiIf(
-    ((${rough} AS _drift_rough) = ${code('integer')} OR ${is('negative')}) AND position(${raw}, '.') + position(${raw}, 'e') > 0, ${code('float')},
-    ${is('integer')} AND (length(${raw}) > 19 OR length(${raw}) = 19 AND ${raw} > '9223372036854775807'), ${code('huge')},
-    ${isDetailed ? strings : ''}
-    _drift_rough + ((${is('object')} OR ${is('array')}) AND length(${raw}) = 2))`;
-}
-
-/** SQL for one value of a level: (id, parent's id, key, JSON text). */
-function entry({ maps, embedded }: Descent, level: number, parent: string, key: string | null, raw: string): string {
-  const here = maps.filter(({ path }) => path.length === level - 1);
-  const kept = here.flatMap(({ path, keep }) => keep.map((segment) => [...path, segment]));
-  const keyed = `cityHash64(${parent}, ${key})`;
-  const isData = [
-    isAmong(
-      parent,
-      here.map(({ path }) => path),
-    ),
-    ...(kept.length > 0 ? [`NOT ${isAmong(keyed, kept)}`] : []),
-  ];
-  const id =
-    key === null
-      ? childId(parent, ELEMENTS)
-      : here.length > 0
-        ? `if(${isData.join(' AND ')}, ${childId(parent, ANY_KEY)}, ${keyed})`
-        : keyed;
-  const strings = embedded.filter((path) => path.length === level);
-  const text = strings.length > 0 ? `if(${isAmong(id, strings)}, ${openedString(raw)}, ${raw})` : raw;
-  return `(${id}, ${parent}, ${key ?? "''"}, ${text})`;
+  const firsts = BY_FIRST_CHARACTER.map(([character]) => character.charCodeAt(0));
+  const rough = `transform(ascii(${raw}), [${firsts}], [${BY_FIRST_CHARACTER.map(([, kind]) => code(kind))}], ${code('integer')})`;
+  const is = (kind: Kind): string => `(_drift_rough = ${code(kind)})`;
+  const turns = (from: Kind, to: Kind, when: string): string => `${code(to) - code(from)} * ${is(from)} * (${when})`;
+  const isHuge = `(length(${raw}) > 19) + (length(${raw}) = 19) * (${raw} > '9223372036854775807')`;
+  return [
+    `(${rough} AS _drift_rough)`,
+    turns('integer', 'float', `position(${raw}, '.') + position(${raw}, 'e') > 0 AS _drift_isFloat`),
+    turns('negative', 'float', '_drift_isFloat'),
+    turns('integer', 'huge', `(1 - _drift_isFloat) * (${isHuge})`),
+    turns('object', 'emptyObject', `length(${raw}) = 2`),
+    turns('array', 'emptyArray', `length(${raw}) = 2`),
+    ...(isDetailed
+      ? [turns('string', 'timestamp', `match(${raw}, ${TIMESTAMP})`), turns('string', 'date', `match(${raw}, ${DATE})`)]
+      : []),
+  ].join(' + ');
 }
 
 function openedString(raw: string): string {
@@ -126,78 +113,81 @@ function openedString(raw: string): string {
   return `multiIf(${raw} = '""', 'null', startsWith(${raw}, '"') AND ascii(${inner}) IN (91, 123), ${inner}, ${raw})`;
 }
 
-const members = (descent: Descent, level: number, parent: string, pairs: string): string =>
-  `arrayMap((_drift_k, _drift_r) -> ${entry(descent, level, parent, '_drift_k', '_drift_r')}, (${pairs}).1, (${pairs}).2)`;
+const elementsOf = (raw: string): string =>
+  `arrayMap(_drift_r -> (${MARKS[ELEMENTS]}, _drift_r), JSONExtractArrayRaw(${raw}))`;
 
-const elements = (descent: Descent, level: number, parent: string, raw: string): string =>
-  `arrayMap(_drift_r -> ${entry(descent, level, parent, null, '_drift_r')}, JSONExtractArrayRaw(${raw}))`;
-
-/** The select items that make level `level` from the one above. */
-function nextLevel(descent: Descent, level: number): string {
-  const closed = descent.closed.filter((path) => path.length === level - 1);
-  const widened = (text: string): string => `replaceRegexpAll(${text}, ${LONG_INTEGER}, '\\\\1.0\\\\2')`;
-  const raw = descent.mendsNumbers
-    ? `if(isValidJSON(_drift_t), _drift_t, ${widened(widened('_drift_t'))})`
-    : '_drift_t';
-  const open = (name: string, bracket: string, children: string): string => {
-    const isOpen = closed.length > 0 ? ` AND NOT ${isAmong('_drift_c.1', closed)}` : '';
-    const parents = `arrayFilter(_drift_c -> startsWith(_drift_c.4, '${bracket}') AND length(_drift_c.4) > 2${isOpen}, _drift_l${level - 1})`;
-    return `arrayMap((_drift_p, _drift_t) -> ${children}, (${parents} AS ${name}_in).1, ${name}_in.4) AS ${name}`;
-  };
-  const [objects, arrays] = [`_drift_o${level}`, `_drift_a${level}`];
-  return `arrayConcat(
-      arrayFlatten(${open(objects, '{', members(descent, level, '_drift_p', `JSONExtractKeysAndValuesRaw(${raw})`))}),
-      arrayFlatten(${open(arrays, '[', elements(descent, level, '_drift_p', raw))})) AS _drift_l${level},
-    _drift_u${level - 1} OR arrayExists(_drift_c -> empty(_drift_c), ${objects}) OR arrayExists(_drift_c -> empty(_drift_c), ${arrays}) AS _drift_u${level}`;
+/** Folds the keys of this level's maps, and opens its strings that hold JSON. */
+function adjusted(values: string, { maps, embedded }: Descent, level: number): string {
+  const here = maps.filter(({ path }) => path.length === level - 1);
+  const kept = here.flatMap(({ path, keep }) => keep.map((segment) => [...path, segment]));
+  const strings = embedded.filter((path) => path.length === level);
+  const isData = [
+    isAmong(
+      PARENT,
+      here.map(({ path }) => path),
+    ),
+    ...(kept.length > 0 ? [`NOT ${isAmong(ID, kept)}`] : []),
+  ];
+  const key =
+    here.length > 0 ? `if(${isData.join(' AND ')} AND ${KEY} != ${MARKS[ELEMENTS]}, ${MARKS[ANY_KEY]}, ${KEY})` : KEY;
+  const raw =
+    strings.length > 0 ? `if(${isAmong(`cityHash64(${PARENT}, ${key})`, strings)}, ${openedString(RAW)}, ${RAW})` : RAW;
+  return key === KEY && raw === RAW ? values : `arrayMap(_drift_v -> (${PARENT}, (${key}, ${raw})), ${values})`;
 }
 
-function firstLevel(scan: Scan, descent: Descent): string {
-  const { document, gate, embedded, limit } = descent;
-  const text = embedded.some((path) => path.length === 0) ? openedString('_drift_message') : '_drift_message';
-  const counters = gate?.counters.map(({ condition }) => `toUInt8(${condition})`) ?? [];
-  const messages = scan.select(
-    `${scan.placeItems}, ${document} AS _drift_message, ${gate?.condition ?? '0'} AS _drift_isGated,
-    if(_drift_isGated, [${['1', ...counters].join(', ')}], []) AS _drift_counters`,
-    limit ? `LIMIT ${limit}` : '',
+/** The values inside the containers of the level above, which it names once: analysis would else double with each level. */
+function nextLevel(descent: Descent, level: number): string {
+  const closed = descent.closed.filter((path) => path.length === level - 1);
+  const isOpen = closed.length > 0 ? ` AND NOT ${isAmong(ID, closed)}` : '';
+  const parents = `arrayFilter(_drift_v -> ascii(${RAW}) IN (91, 123) AND length(${RAW}) > 2${isOpen}, _drift_l${level - 1})`;
+  const widened = (text: string): string => `replaceRegexpAll(${text}, ${LONG_INTEGER}, '\\\\1.0\\\\2')`;
+  const raw = descent.mendsNumbers ? `if(isValidJSON(${RAW}), ${RAW}, ${widened(widened(RAW))})` : RAW;
+  const only = (bracket: string): string => `if(startsWith(${RAW}, '${bracket}'), ${raw}, '')`;
+  const opened = `arrayMap(_drift_v -> (${ID}, arrayConcat(JSONExtractKeysAndValuesRaw(${only('{')}), ${elementsOf(only('['))})), ${parents})`;
+  // A container that could not be parsed gets one child of the kind `invalid`.
+  const size = 'greatest(1, length(_drift_c.2))';
+  return `arrayFlatten(arrayMap(_drift_c -> arrayZip(arrayWithConstant(${size}, _drift_c.1), arrayResize(_drift_c.2, ${size})), ${opened}))`;
+}
+
+/** A row a message, with all of its values in one array. */
+function valuesQuery(scan: Scan, descent: Descent): string {
+  const { document, depth, embedded, limit } = descent;
+  const text = embedded.some((path) => path.length === 0) ? openedString(document) : document;
+  const messages = scan.select(`${scan.placeItems}, ${text} AS _drift_text`, limit ? `LIMIT ${limit}` : '');
+  const first = `arrayMap(_drift_r -> (${ROOT_ID}, _drift_r), arrayConcat(_drift_pairs, ${elementsOf("if(startsWith(_drift_other, '['), _drift_text, '')")}))`;
+  const levels = Array.from({ length: depth }, (_, index) => index + 1);
+  const definitions = levels.map(
+    (level) => `${adjusted(level === 1 ? first : nextLevel(descent, level), descent, level)} AS _drift_l${level}`,
   );
   // Only a message with no key is parsed again, to tell a list from a scalar and from invalid text.
-  return `SELECT ${PLACE_NAMES}, _drift_counters, 0 AS _drift_u1,
-    multiIf(_drift_isGated, 'g', notEmpty(_drift_pairs), '{ }', JSONExtractRaw(if(empty(_drift_pairs), _drift_text, '')) AS _drift_other) AS _drift_root,
-    arrayConcat(${members(descent, 1, ROOT, '_drift_pairs')}, ${elements(descent, 1, ROOT, "if(startsWith(_drift_other, '['), _drift_text, '')")}) AS _drift_l1
-  FROM (SELECT ${PLACE_NAMES}, _drift_isGated, _drift_counters, ${gate ? `if(_drift_isGated, '', ${text})` : text} AS _drift_text,
-    JSONExtractKeysAndValuesRaw(_drift_text) AS _drift_pairs FROM (${messages}))`;
+  const root = `(toUInt64(0), (${MARKS[ROOT]}, if(empty(_drift_pairs), _drift_other, '{ }')))`;
+  return `WITH JSONExtractKeysAndValuesRaw(_drift_text) AS _drift_pairs,
+      JSONExtractRaw(if(empty(_drift_pairs), _drift_text, '')) AS _drift_other, ${definitions.join(', ')}
+    SELECT ${PLACE_NAMES}, arrayConcat([${root}], ${levels.map((level) => `_drift_l${level}`).join(', ')}) AS _drift_values FROM (${messages})`;
 }
 
 export function descentQuery(scan: Scan, descent: Descent): string {
-  const { depth, apart, isDetailed, gate } = descent;
-  const levels = (count: number): string =>
-    Array.from({ length: count }, (_, index) => `_drift_l${index + 1}`).join(', ');
-  let query = firstLevel(scan, descent);
-  for (let level = 2; level <= depth; level++) {
-    query = `SELECT ${PLACE_NAMES}, _drift_counters, _drift_root, ${levels(level - 1)}, ${nextLevel(descent, level)} FROM (${query})`;
-  }
-  const values = `SELECT ${PLACE_NAMES}, _drift_counters, _drift_u${depth} AS _drift_unparsed,
-    arrayConcat([(${ROOT}, ${ROOT}, '', _drift_root)], ${levels(depth)}) AS _drift_values FROM (${query})`;
-  const isApart = `_drift_id IN (${[ROOT_ID, ...apart].join(', ')})`;
-  const fraction = `if(_drift_kind = ${code('timestamp')}, length(extract(_drift_raw, '\\\\.(\\\\d+)')), length(_drift_raw))`;
-  const bySlice = `SELECT if(${isApart}, _drift_id, _drift_id % ${BUCKETS} + 1) AS _drift_bucket,
+  const { apart, isDetailed } = descent;
+  const isApart = `_drift_id = ${ROOT_ID}${apart.length > 0 ? ` OR _drift_id IN (${apart.join(', ')})` : ''}`;
+  const length = isDetailed
+    ? `if(_drift_kind = ${code('timestamp')}, length(extract(_drift_raw, '\\\\.(\\\\d+)')), length(_drift_raw))`
+    : 'length(_drift_raw)';
+  const values = `SELECT ${PLACE_NAMES}, _drift_id, _drift_nth, ${PARENT} AS _drift_parent, ${KEY} AS _drift_key, ${RAW} AS _drift_raw,
+      ${isDetailed ? '_drift_place' : '0'} AS _drift_index
+    FROM (${valuesQuery(scan, descent)}) ARRAY JOIN _drift_values AS _drift_v, ${isDetailed ? 'arrayEnumerate(_drift_values) AS _drift_place,' : ''}
+      arrayMap(_drift_w -> cityHash64(_drift_w.1, (_drift_w.2).1), _drift_values) AS _drift_id,
+      arrayEnumerateUniq(arrayMap(_drift_w -> cityHash64(_drift_w.1, (_drift_w.2).1), _drift_values)) AS _drift_nth`;
+  const bySlice = `SELECT if(${isApart}, _drift_id, _drift_id % ${BUCKETS}) AS _drift_bucket,
       toUInt8(${kindOf('_drift_raw', isDetailed)}) AS _drift_kind, _drift_slice,
       min(_drift_id) AS _drift_least, max(_drift_id) AS _drift_most, any(_drift_parent) AS _drift_above, any(_drift_key) AS _drift_name,
-      count() AS _drift_occurrences, max(${isDetailed ? fraction : 'length(_drift_raw)'}) AS _drift_longest,
-      ${isDetailed ? 'sum(_drift_index)' : '0'} AS _drift_indexes, max(_drift_unparsed) AS _drift_failed, ${gate ? 'sumForEach(_drift_counters)' : 'emptyArrayUInt64()'} AS _drift_sums,
-      ${scan.sliceAggregates('countIf(_drift_nth = 1)', '_drift_raw')}
-    FROM (${values}) ARRAY JOIN _drift_values.1 AS _drift_id, _drift_values.2 AS _drift_parent, _drift_values.3 AS _drift_key,
-      _drift_values.4 AS _drift_raw, arrayEnumerateUniq(_drift_values.1) AS _drift_nth${isDetailed ? ', arrayEnumerate(_drift_values) AS _drift_index' : ''}
-    GROUP BY _drift_bucket, _drift_kind, _drift_slice`;
+      count() AS _drift_occurrences, max(${length}) AS _drift_longest, sum(_drift_index) AS _drift_indexes,
+      ${scan.sliceAggregates('sum(_drift_nth = 1)', '_drift_raw')}
+    FROM (${values}) GROUP BY _drift_bucket, _drift_kind, _drift_slice`;
   const isRoot = `_drift_bucket = ${ROOT_ID}`;
-  const wildcards = [ELEMENTS, ANY_KEY].map(
-    (segment) => `min(_drift_least) = ${childId('any(_drift_above)', segment)}, '${segment}'`,
-  );
   return `SELECT toString(min(_drift_least)) AS id, toString(max(_drift_most)) AS otherId, toString(any(_drift_above)) AS parent,
-      multiIf(${wildcards.join(', ')}, '') AS wildcard, if(wildcard = '', any(_drift_name), '') AS \`key\`, _drift_kind AS kind,
-      toFloat64(sum(_drift_occurrences)) AS occurrences, toFloat64(max(_drift_longest)) AS longest, max(_drift_failed) AS unparsed,
-      sum(_drift_indexes) / occurrences AS \`rank\`,
-      minMapIf([_drift_slice], [_drift_first], ${isRoot}) AS firsts, maxMapIf([_drift_slice], [_drift_last], ${isRoot}) AS lasts,
-      groupArrayIf((toFloat64(_drift_slice), _drift_sums), notEmpty(_drift_sums)) AS gated, ${TALLY_COLUMNS}
+      transform(any(_drift_name), [${Object.values(MARKS)}], [${Object.keys(MARKS).map(quoteString)}], '') AS wildcard,
+      if(wildcard = '', any(_drift_name), '') AS \`key\`, _drift_kind AS kind, toFloat64(sum(_drift_occurrences)) AS occurrences,
+      toFloat64(max(_drift_longest)) AS longest, sum(_drift_indexes) / occurrences AS \`rank\`, ${TALLY_COLUMNS},
+      minMapIf([_drift_slice], [_drift_first], ${isRoot}) AS firsts, maxMapIf([_drift_slice], [_drift_last], ${isRoot}) AS lasts
     FROM (${bySlice}) GROUP BY _drift_bucket, _drift_kind ORDER BY ${isRoot} DESC, occurrences DESC LIMIT ${MOST_GROUPS}`;
 }

@@ -15,6 +15,7 @@ import { ReadTree } from '../view/read-tree.js';
 import type { Definitions } from '../view/term.js';
 import type { Document } from '../view/value.js';
 import { buildGate } from './gate.js';
+import { profileThroughGate } from './gated-profile.js';
 import { hasValueAt } from './json-sql.js';
 import { type Cause, explainMalformed } from './malformed.js';
 import { ask } from './probes.js';
@@ -65,6 +66,7 @@ export async function profileDocument(
   const coverage = new Coverage(readers, document);
   const guide: Guide = {
     tree,
+    isQuiet: coverage.isQuiet,
     maps: review.settings.maps,
     accepted: review.baseline?.unread.map(({ path }) => path) ?? [],
   };
@@ -72,7 +74,8 @@ export async function profileDocument(
   const pilot =
     expected > FEW_MESSAGES ? await profileMessages(scan, { ...start, limit: PILOT_MESSAGES }, guide) : undefined;
   const gate = pilot && !isDetailed ? buildGate(pilot, tree, coverage.isQuiet) : undefined;
-  const profile = await profileMessages(scan, pilot ? { ...pilot.descent, limit: undefined, gate } : start, guide);
+  const descent = pilot ? { ...pilot.descent, limit: undefined } : start;
+  const profile = await (gate ? profileThroughGate(scan, descent, guide, gate) : profileMessages(scan, descent, guide));
   if (isDetailed) await markWholeFloats(scan, profile, guide);
   return { document, tree, coverage, profile, roots: pilot && gate ? [profile.root, pilot.root] : [profile.root] };
 }

@@ -1,28 +1,57 @@
-// The gate: one regular expression, made from a pilot, that admits the messages in which every (path, kind) is known
-// to be harmless. Those are only counted; all others are descended. It may refuse a harmless message, never the reverse.
-import { ANY_KEY, ELEMENTS, isWildcard, keyOf, type Path } from '../model/path.js';
-import { hasKind, type Kind, nodesUnder, OBJECT_KINDS, type ProfileNode, tallyOf } from '../model/profile.js';
+// The gate: one regular expression, made from a pilot, that admits the messages which hold only (path, kind) pairs that
+// the pilot has seen and that need no closer look. Those are only counted; all others are descended.
+import { ANY_KEY, ELEMENTS, isWildcard, keyOf, type Path, samePath } from '../model/path.js';
+import {
+  hasKind,
+  type Kind,
+  NUMBER_KINDS,
+  nodesUnder,
+  OBJECT_KINDS,
+  type ProfileNode,
+  tallyOf,
+} from '../model/profile.js';
 import { countOf } from '../model/tally.js';
 import { quoteString } from '../sql/quote.js';
 import type { ReadTree } from '../view/read-tree.js';
-import type { Gate } from './descent.js';
 import { valuesAt } from './json-sql.js';
 import type { Profile } from './profile.js';
 import { type Capacity, capacityOf, isProven, keepsAnything } from './proof.js';
+
+/** A test for messages that hold nothing of interest, and what to count about those. Both are SQL over `MESSAGE`. */
+export interface Gate {
+  readonly condition: string;
+  readonly counters: readonly Counter[];
+  /** The pilot's nodes that it admits although no view reads them. Their counters also keep the load times. */
+  readonly fresh: ReadonlySet<ProfileNode>;
+}
+
+export interface Counter {
+  /** Of the pilot. */
+  readonly node: ProfileNode;
+  readonly kind: Kind;
+  readonly condition: string;
+}
 
 /** Past this, RE2's automaton no longer fits its cache, and the descent is faster. */
 const LONGEST_PATTERN = 24_000;
 const MOST_COUNTERS = 80;
 /** The gate pays only if it admits most messages. */
-const MOST_REFUSED = 0.4;
+const MOST_REFUSED = 0.15;
 const FREE_LEVELS = 6;
 
-const MESSAGE = '_drift_message';
+export const MESSAGE = '_drift_message';
 const STRING = String.raw`"(?:[^"\\]|\\.)*"`;
 const BARE = String.raw`[\w.+-]+`;
 const NOT_NULL_BARE = String.raw`[-\dtf][\w.+-]*`;
 // `isValidJSON` vouches for the commas.
 const GAP = String.raw`[,\s]*`;
+
+const FRESH_SCALARS: readonly (readonly [readonly Kind[], string])[] = [
+  [['null'], 'null'],
+  [['bool'], '(?:true|false)'],
+  [NUMBER_KINDS, String.raw`[-\d][\w.+-]*`],
+  [['string'], STRING],
+];
 
 const anyOf = (patterns: readonly string[]): string =>
   patterns.length === 1 ? (patterns[0] ?? '') : `(?:${patterns.join('|')})`;
@@ -60,18 +89,20 @@ class GateBuilder {
   hasFreeKeys = false;
   readonly keys: string[] = [];
   readonly tracked: ProfileNode[] = [];
+  readonly fresh = new Set<ProfileNode>();
 
   constructor(
     private readonly pilot: Profile,
     private readonly tree: ReadTree,
     private readonly isHarmless: (path: Path) => boolean,
+    private readonly countsFresh: boolean,
   ) {}
 
   /** The pattern for the values at a node; `null` where none is admitted. */
   value(node: ProfileNode): string | null {
     const trees = this.tree.at(node.path);
-    if (!this.isHarmless(node.path) || trees.some(({ isEmbedded, isPositional }) => isEmbedded || isPositional))
-      return this.refuse(node);
+    if (trees.some(({ isEmbedded, isPositional }) => isEmbedded || isPositional)) return this.refuse(node);
+    if (!this.isHarmless(node.path)) return this.countsFresh ? this.freshValue(node) : this.refuse(node);
     const isRead = trees.length > 0;
     if (isRead && node.path.length > 0) this.tracked.push(node);
     const expects = trees.flatMap((tree) => tree.expects ?? []);
@@ -87,6 +118,14 @@ class GateBuilder {
     return options.length > 0 ? anyOf(options) : this.refuse(node);
   }
 
+  /** A new path is admitted with just the kinds that the pilot saw, so that the finding says the same of it. */
+  private freshValue(node: ProfileNode): string {
+    this.tracked.push(node);
+    this.fresh.add(node);
+    const scalars = FRESH_SCALARS.flatMap(([kinds, pattern]) => (hasKind(node, kinds) ? pattern : []));
+    return anyOf([...scalars, ...this.containers(node, [], [])]);
+  }
+
   private containers(node: ProfileNode, trees: readonly ReadTree[], expects: readonly string[]): string[] {
     const hasObjects = hasKind(node, OBJECT_KINDS) && !expects.includes('array');
     const hasArrays = hasKind(node, ['array', 'emptyArray']) && !expects.includes('object');
@@ -99,7 +138,7 @@ class GateBuilder {
 
   private object(node: ProfileNode): string {
     const keysByValue = new Map<string, string[]>();
-    const keep = this.pilot.descent.maps.find(({ path }) => path.join('\0') === node.path.join('\0'))?.keep;
+    const keep = this.pilot.descent.maps.find(({ path }) => samePath(path, node.path))?.keep;
     for (const [segment, child] of node.children) {
       if (segment === ELEMENTS) continue;
       // A pattern cannot say "any key but these".
@@ -122,8 +161,7 @@ class GateBuilder {
     const element = child && this.value(child);
     if (!child || !element) return '\\[\\]';
     // Without a real separator, a number that is too long would pass as two.
-    const hasNumbers = !/^\\[{[]/.test(element);
-    return hasNumbers
+    return child.children.size === 0
       ? `\\[(?:\\s*(?:${element})(?:\\s*,\\s*(?:${element}))*\\s*)?\\]`
       : `\\[(?:\\s*${element}${GAP})*\\]`;
   }
@@ -141,18 +179,13 @@ function probesFor(
   tree: ReadTree,
 ): { has: string; begins: (text: string) => string } {
   const segment = path.at(-1) ?? '';
-  if (!isWildcard(segment) && !builder.hasFreeKeys && builder.keys.filter((key) => key === segment).length === 1) {
-    // In a gated message, a key that the pattern has in one place only can be found by a plain search.
-    // One that could also be the end of a string and the start of the next token cannot.
-    const needle = `"${keyOf(segment)}":`;
-    const at = (text: string): string => `position(${MESSAGE}, ${quoteString(text)})`;
-    if (/^\w/.test(segment)) {
-      return {
-        has: `${at(needle)} > 0`,
-        begins: (text) =>
-          `${at(needle)} > 0 AND (${at(needle + text)} = ${at(needle)} OR ${at(`${needle} ${text}`)} = ${at(needle)})`,
-      };
-    }
+  // A key that the pattern has in one place only can be found by a plain search, if it starts as no other token does.
+  if (/^\w/.test(segment) && !builder.hasFreeKeys && builder.keys.filter((key) => key === segment).length === 1) {
+    const at = (text: string): string => `position(${MESSAGE}, ${quoteString(`"${segment}":${text}`)})`;
+    return {
+      has: `${at('')} > 0`,
+      begins: (text) => `${at('')} > 0 AND (${at(text)} = ${at('')} OR ${at(` ${text}`)} = ${at('')})`,
+    };
   }
   const values = valuesAt(MESSAGE, path, tree);
   const begins = (text: string): string => `startsWith(${values}[1], ${quoteString(text)})`;
@@ -167,24 +200,27 @@ function probesFor(
   return { has: `has(JSONExtractKeys(${[MESSAGE, ...parent].join(', ')}), ${quoteString(keyOf(segment))})`, begins };
 }
 
-/** A gate for messages like the pilot's, or nothing where it would not pay. `isHarmless` says which paths raise no finding. */
-export function buildGate(pilot: Profile, tree: ReadTree, isHarmless: (path: Path) => boolean): Gate | undefined {
-  if (!pilot.isComplete || nodesUnder(pilot.root).length === 1) return undefined;
-  const builder = new GateBuilder(pilot, tree, isHarmless);
-  const pattern = builder.value(pilot.root);
+function gateFrom(builder: GateBuilder, root: ProfileNode, tree: ReadTree): Gate | undefined {
+  const pattern = builder.value(root);
   if (!pattern || pattern.length > LONGEST_PATTERN || builder.refused > MOST_REFUSED) return undefined;
-  const counters = builder.tracked.flatMap((node): Gate['counters'] => {
-    const { path } = node;
-    const { has, begins } = probesFor(path, builder, tree);
-    if (!node.kinds.has('null')) return [{ path, kind: 'gated', condition: has }];
+  if (builder.tracked.length > MOST_COUNTERS) return undefined;
+  const counters = builder.tracked.flatMap((node): Counter[] => {
+    const { has, begins } = probesFor(node.path, builder, tree);
+    if (!node.kinds.has('null')) return [{ node, kind: 'gated', condition: has }];
     return [
-      { path, kind: 'gated', condition: `(${has}) AND NOT (${begins('n')})` },
-      { path, kind: 'null', condition: begins('n') },
+      { node, kind: 'gated', condition: `(${has}) AND NOT (${begins('n')})` },
+      { node, kind: 'null', condition: begins('n') },
     ];
   });
-  if (counters.length > MOST_COUNTERS) return undefined;
-  return {
-    condition: `match(${MESSAGE}, ${quoteString(`^\\s*${pattern}\\s*$`)}) AND isValidJSON(${MESSAGE})`,
-    counters,
-  };
+  const condition = `match(${MESSAGE}, ${quoteString(`^\\s*${pattern}\\s*$`)}) * isValidJSON(${MESSAGE})`;
+  return { condition, counters, fresh: builder.fresh };
+}
+
+/** A gate for messages like the pilot's, or nothing where it would not pay. `isHarmless` says which paths are not new. */
+export function buildGate(pilot: Profile, tree: ReadTree, isHarmless: (path: Path) => boolean): Gate | undefined {
+  if (!pilot.isComplete || nodesUnder(pilot.root).length === 1) return undefined;
+  // Counting a new path costs a little in every message, which pays only where many messages have one.
+  const attempt = (countsFresh: boolean): Gate | undefined =>
+    gateFrom(new GateBuilder(pilot, tree, isHarmless, countsFresh), pilot.root, tree);
+  return attempt(false) ?? attempt(true);
 }

@@ -1,15 +1,16 @@
 import { ANY_KEY, ELEMENTS, formatPath, type Path, pathId, samePath, segmentOf, startsWith } from '../model/path.js';
-import { hasKind, KINDS, type Kind, type KindTally, nodeAt, nodesUnder, type ProfileNode } from '../model/profile.js';
-import { addTallies, countOf, NO_MESSAGES } from '../model/tally.js';
+import { emptyNode, hasKind, KINDS, nodesUnder, type ProfileNode, record } from '../model/profile.js';
 import { compareText, formatCount } from '../model/text.js';
 import type { ReadTree } from '../view/read-tree.js';
-import { type Descent, type DescentRow, descentQuery, type MapSpec, MOST_GROUPS, ROOT_ID } from './descent.js';
+import { type Descent, type DescentRow, descentQuery, type MapSpec, MOST_GROUPS, ROOT } from './descent.js';
 import { fieldsOfMap } from './maps.js';
 import type { Scan } from './scan.js';
 
-export const MOST_LEVELS = 32;
+const MOST_LEVELS = 24;
+/** A new subtree is one finding however deep it goes, so only a detailed profile follows it further than this. */
+const NEW_LEVELS = 10;
 /** The depths to try, since each level costs time whether or not a message reaches it. */
-const DEPTHS = [3, 6, 12, MOST_LEVELS];
+const DEPTHS = [3, 6, NEW_LEVELS, 16, MOST_LEVELS];
 const MOST_PASSES = 12;
 const MOST_APART = 5000;
 const MOST_CLOSED = 300;
@@ -33,17 +34,11 @@ export interface Guide {
   readonly maps: readonly Path[];
   /** Unread paths that have been accepted. */
   readonly accepted: readonly Path[];
+  /** Whether a path is read or accepted. */
+  readonly isQuiet: (path: Path) => boolean;
 }
 
-const emptyNode = (path: Path): ProfileNode => ({ path, kinds: new Map(), children: new Map() });
-
-function record(node: ProfileNode, kind: Kind, tally: KindTally): void {
-  const before = node.kinds.get(kind);
-  const occurrences = tally.occurrences + (before?.occurrences ?? 0);
-  node.kinds.set(kind, before ? { ...addTallies([before, tally]), occurrences, longest: before.longest } : tally);
-}
-
-function buildTree(scan: Scan, rows: readonly DescentRow[], { gate }: Descent): ProfileNode {
+function buildTree(scan: Scan, rows: readonly DescentRow[]): ProfileNode {
   const root = emptyNode([]);
   const byParent = new Map<string, DescentRow[]>();
   const add = (node: ProfileNode, row: DescentRow): void =>
@@ -53,10 +48,10 @@ function buildTree(scan: Scan, rows: readonly DescentRow[], { gate }: Descent): 
       longest: row.longest,
     });
   for (const row of rows.toSorted((left, right) => left.rank - right.rank || compareText(left.key, right.key))) {
-    if (row.id === ROOT_ID) add(root, row);
+    if (row.wildcard === ROOT) add(root, row);
     else if (!byParent.get(row.parent)?.push(row)) byParent.set(row.parent, [row]);
   }
-  const pending = new Map([[ROOT_ID, root]]);
+  const pending = new Map([[rows[0]?.id ?? '', root]]);
   for (const [id, parent] of pending) {
     for (const row of byParent.get(id) ?? []) {
       const segment = row.wildcard || segmentOf(row.key);
@@ -66,31 +61,26 @@ function buildTree(scan: Scan, rows: readonly DescentRow[], { gate }: Descent): 
       if (!pending.has(row.id)) pending.set(row.id, node);
     }
   }
-  const gated = rows.flatMap((row) => (row.id === ROOT_ID ? row.gated : []));
-  gate?.counters.forEach(({ path, kind }, index) => {
-    // The first counter is the message itself.
-    const counts = new Map(
-      gated.map(([slice, sums]) => [slice, Number(sums[index + 1])] as const).filter(([, count]) => count > 0),
-    );
-    const parent = nodeAt(root, path.slice(0, -1));
-    if (counts.size === 0 || !parent) return;
-    const node = nodeAt(root, path) ?? emptyNode(path);
-    parent.children.set(path.at(-1) ?? '', node);
-    const tally = { ...NO_MESSAGES, counts };
-    record(node, kind, { ...tally, occurrences: countOf(tally), longest: 0 });
-  });
   return root;
 }
 
-function timesOf(rows: readonly DescentRow[]): Profile['times'] {
+export function mergeTimes(entries: readonly (readonly [number, readonly [number, number]])[]): Profile['times'] {
   const times = new Map<number, readonly [number, number]>();
-  for (const { slices, firsts, lasts } of rows.filter(({ id }) => id === ROOT_ID)) {
-    slices[0].map(Number).forEach((code, index) => {
-      const seen = [...(times.get(code) ?? []), firsts[1][index] ?? 0, lasts[1][index] ?? 0];
-      times.set(code, [Math.min(...seen), Math.max(...seen)]);
-    });
+  for (const [slice, span] of entries) {
+    const seen = [...(times.get(slice) ?? []), ...span];
+    times.set(slice, [Math.min(...seen), Math.max(...seen)]);
   }
   return times;
+}
+
+function timesOf(rows: readonly DescentRow[]): Profile['times'] {
+  return mergeTimes(
+    rows
+      .filter(({ wildcard }) => wildcard === ROOT)
+      .flatMap(({ slices: [codes], firsts, lasts }) =>
+        codes.map((code, index) => [Number(code), [firsts[1][index] ?? 0, lasts[1][index] ?? 0]] as const),
+      ),
+  );
 }
 
 function namedKeys(path: Path, { tree, accepted }: Guide): Set<string> {
@@ -113,7 +103,7 @@ export function firstDescent(document: string, guide: Guide, isDetailed: boolean
   const deepest = Math.max(...trees.map(({ path }) => path.length));
   return {
     document,
-    depth: Math.min(MOST_LEVELS, Math.max(DEPTHS[0] ?? 1, deepest + 1)),
+    depth: Math.min(MOST_LEVELS, Math.max(DEPTHS[0] ?? 1, deepest)),
     maps: maps.map((path) => ({ path, keep: [...namedKeys(path, { ...guide, accepted: [] })] })),
     embedded: trees.filter(({ isEmbedded }) => isEmbedded).map(({ path }) => path),
     ...{ closed: [], apart: [], mendsNumbers: false, isDetailed },
@@ -153,7 +143,7 @@ export async function profileMessages(scan: Scan, start: Descent, guide: Guide):
   let descent = start;
   for (let pass = 1; ; pass++) {
     const rows = await scan.rows<DescentRow>(descentQuery(scan, descent));
-    const root = buildTree(scan, rows, descent);
+    const root = buildTree(scan, rows);
     const { maps, closed, cut, deepest } = survey(root, descent, guide);
     const clashing = rows.filter(({ id, otherId }) => id !== otherId).flatMap(({ id, otherId }) => [id, otherId]);
     const isFull = rows.length >= MOST_GROUPS;
@@ -163,13 +153,15 @@ export async function profileMessages(scan: Scan, start: Descent, guide: Guide):
     // Most clashes go away with the keys of a new map.
     const apart =
       maps.length > 0 || isFull ? descent.apart : [...new Set([...descent.apart, ...clashing])].slice(0, MOST_APART);
+    const goesOn = cut.some((path) => descent.isDetailed || descent.depth < NEW_LEVELS || guide.isQuiet(path));
     const next: Descent = {
       ...descent,
-      depth: cut.length > 0 ? (DEPTHS.find((depth) => depth > descent.depth) ?? MOST_LEVELS) : descent.depth,
+      depth: goesOn ? (DEPTHS.find((depth) => depth > descent.depth) ?? MOST_LEVELS) : descent.depth,
       maps: [...descent.maps, ...maps],
       closed: closesMore ? closed.slice(0, MOST_CLOSED) : descent.closed,
       apart,
-      mendsNumbers: descent.mendsNumbers || rows.some(({ unparsed }) => unparsed),
+      mendsNumbers:
+        descent.mendsNumbers || rows.some(({ kind, wildcard }) => KINDS[kind] === 'invalid' && wildcard !== ROOT),
     };
     const hasChanged =
       maps.length > 0 ||
@@ -185,7 +177,10 @@ export async function profileMessages(scan: Scan, start: Descent, guide: Guide):
     const notes = [
       ...cut
         .slice(0, 1)
-        .map((path) => `nothing below ${MOST_LEVELS} levels was inspected, as under ${formatPath(path.slice(0, 3))}`),
+        .map(
+          (path) =>
+            `nothing deeper than ${descent.depth} levels was inspected, as under ${formatPath(path.slice(0, 3))}`,
+        ),
       ...(isComplete
         ? []
         : [
@@ -197,7 +192,7 @@ export async function profileMessages(scan: Scan, start: Descent, guide: Guide):
       times: timesOf(rows),
       isComplete,
       notes,
-      descent: { ...next, depth: Math.min(MOST_LEVELS, deepest + 1) },
+      descent: { ...next, depth: Math.min(MOST_LEVELS, Math.max(2, deepest)) },
     };
   }
 }

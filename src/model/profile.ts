@@ -45,6 +45,16 @@ export interface ProfileNode {
   readonly children: Map<string, ProfileNode>;
 }
 
+export const emptyNode = (path: Path): ProfileNode => ({ path, kinds: new Map(), children: new Map() });
+
+/** Adds messages to a node. */
+export function record(node: ProfileNode, kind: Kind, tally: KindTally): void {
+  const before = node.kinds.get(kind);
+  const occurrences = tally.occurrences + (before?.occurrences ?? 0);
+  const longest = Math.max(tally.longest, before?.longest ?? 0);
+  node.kinds.set(kind, before ? { ...addTallies([before, tally]), occurrences, longest } : tally);
+}
+
 export const kindsOf = (node: ProfileNode): Kind[] => [...node.kinds.keys()];
 
 export const hasKind = (node: ProfileNode, kinds: readonly Kind[]): boolean =>
@@ -81,4 +91,6 @@ export function nodesMatching(root: ProfileNode, path: Path): ProfileNode[] {
 
 /** Whether anything but `null`, `[]` and `{}` was seen at the path or under it. */
 export const holdsValues = (node: ProfileNode): boolean =>
-  nodesUnder(node).some((one) => kindsOf(one).some((kind) => ![...EMPTY_KINDS, 'object', 'array'].includes(kind)));
+  nodesUnder(node).some((one) =>
+    kindsOf(one).some((kind) => ![...EMPTY_KINDS, 'object', 'array', 'gated'].includes(kind)),
+  );
