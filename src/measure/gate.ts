@@ -212,7 +212,7 @@ function gateFrom(builder: GateBuilder, root: ProfileNode, tree: ReadTree): Gate
       { node, kind: 'null', condition: begins('n') },
     ];
   });
-  const condition = `match(${MESSAGE}, ${quoteString(`^\\s*${pattern}\\s*$`)}) * isValidJSON(${MESSAGE})`;
+  const condition = `bitAnd(match(${MESSAGE}, ${quoteString(`^\\s*${pattern}\\s*$`)}), isValidJSON(${MESSAGE}))`;
   return { condition, counters, fresh: builder.fresh };
 }
 
