@@ -9,6 +9,7 @@ import { checkCommand } from './commands/check.js';
 import { demoCommand } from './commands/demo.js';
 import { flowsCommand } from './commands/flows.js';
 import { planCommand } from './commands/plan.js';
+import { scaffoldCommand } from './commands/scaffold.js';
 import { EXIT, printError } from './commands/terminal.js';
 import { DriftError, messageOf } from './model/error.js';
 
@@ -21,6 +22,7 @@ const COMMANDS = [
   verifyCommand,
   applyCommand,
   backfillCommand,
+  scaffoldCommand,
 ];
 
 const { version } = createRequire(import.meta.url)('#package') as { version: string };

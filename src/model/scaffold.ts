@@ -1,0 +1,37 @@
+import type { Finding } from './finding.js';
+import type { TableName } from './flow.js';
+import type { Path } from './path.js';
+
+/** Where a new flow goes. */
+export interface FlowLayout {
+  readonly topic: string;
+  readonly group: string;
+  /** The named collection that has the brokers. */
+  readonly collection: string;
+  readonly kafka: TableName;
+  readonly raw: TableName;
+  readonly target: TableName;
+  readonly cluster: string | null;
+}
+
+/** What a new flow's view takes out of the messages. */
+export interface Extraction {
+  readonly columns: readonly {
+    readonly name: string;
+    readonly path: Path;
+    readonly type: string;
+    readonly expression: string;
+  }[];
+  /** What the expressions share, to follow WITH. */
+  readonly shared?: string;
+}
+
+/** What `scaffold` wrote. */
+export interface Scaffold extends FlowLayout, Pick<Extraction, 'columns'> {
+  readonly inspected: number;
+  /** What `check` says of the new flow and the same messages. */
+  readonly findings: readonly Finding[];
+  /** What was not inspected. */
+  readonly notes: readonly string[];
+  readonly files: readonly string[];
+}
