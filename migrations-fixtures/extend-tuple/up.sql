@@ -1,0 +1,49 @@
+-- Changes raw.events_mv and lake.events. Written by drift plan.
+-- Strategy: online (there is no consumer to stop).
+-- After a failure, mend the cause and run it again. Every statement can be repeated.
+-- drift:v1 flow=692E7466C3A7 replaces=790905003735 makes=81008C266472
+
+-- Guard: stop before anything changes, unless the flow is what this was planned against.
+WITH definitions AS (
+    SELECT database, name, engine, arrayZip(dependencies_database, dependencies_table) AS readers,
+        replaceAll(extract(create_table_query, '^[^(]*'), '`', '') AS heading,
+        extract(create_table_query, 'DEFINER = [^ ]+|SQL SECURITY [A-Z]+') AS security,
+        if(engine = 'Kafka', engine_full, as_select) AS body,
+        substring(hex(SHA256(replaceRegexpAll(body, '(\'([^\'\\\\]|\\\\.)*\')|`(([^`\\\\]|\\\\.)*)`|[ \\n]', '\\1\\3'))), 1, 12) AS exact,
+        substring(hex(SHA256(replaceRegexpAll(body, '(\'([^\'\\\\]|\\\\.)*\')|`(([^`\\\\]|\\\\.)*)`|[ \\n()]', '\\1\\3'))), 1, 12) AS loose
+    FROM system.tables
+    WHERE engine IN ('Kafka', 'MaterializedView'))
+SELECT
+    throwIf(ifNull((SELECT count() < 1 FROM system.tables WHERE database = 'lake' AND name = 'events'), 1) > 0,
+        'drift guard: lake.events is missing. Nothing was changed'),
+    throwIf(ifNull((SELECT count() < 1 FROM system.tables WHERE database = 'raw' AND name = 'events'), 1) > 0,
+        'drift guard: raw.events is missing. Nothing was changed'),
+    throwIf(ifNull((SELECT count() < 1 FROM system.tables WHERE database = 'raw' AND name = 'events_mv'), 1) > 0,
+        'drift guard: raw.events_mv is missing. Nothing was changed'),
+    throwIf(ifNull((SELECT count() FROM definitions WHERE database = 'raw' AND name = 'events_mv'
+            AND (heading != 'CREATE MATERIALIZED VIEW raw.events_mv TO lake.events ' OR
+                NOT (exact = '95A19F0CBAE0' OR loose = '790905003735' AND NOT startsWith(version(), 'RELEASE') OR loose = 'A858A62199B4'))), 1) > 0,
+        'drift guard: raw.events_mv is not what this migration was planned against. Nothing was changed');
+
+-- Guard: the columns that change in lake.events.
+SELECT
+    throwIf(ifNull((SELECT count() FROM system.columns WHERE database = 'lake' AND table = 'events'
+            AND name IN ('stops')
+            AND concat(name, ' ', replaceAll(type, '`', '')) NOT IN ('stops Array(Tuple(city String))', 'stops Array(Tuple(city String, minutes Nullable(Int64)))')), 1) > 0,
+        'drift guard: lake.events has another type in stops. Nothing was changed'),
+    throwIf(ifNull((SELECT count() < 1 FROM system.columns WHERE database = 'lake' AND table = 'events' AND name IN ('stops')), 1) > 0,
+        'drift guard: lake.events needs to have stops. Nothing was changed');
+
+-- Change the target.
+-- stops[].minutes is new in 50% of 2 messages
+-- Hazard: rewrites the column stops in 2 rows of lake.events.
+ALTER TABLE lake.events
+    MODIFY COLUMN stops Array(Tuple(city String, minutes Nullable(Int64)));
+
+-- The new view.
+-- stops[].minutes is new in 50% of 2 messages
+ALTER TABLE raw.events_mv MODIFY QUERY
+SELECT
+    JSONExtract(message, 'stops', 'Array(Tuple(city String, minutes Nullable(Int64)))') AS stops,
+    loaded_at
+FROM raw.events;
