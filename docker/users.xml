@@ -1,0 +1,13 @@
+<clickhouse>
+  <profiles>
+    <reader><readonly>1</readonly></reader>
+  </profiles>
+  <users>
+    <default><named_collection_control>1</named_collection_control></default>
+    <reader>
+      <password>only-looking</password>
+      <profile>reader</profile>
+      <networks><ip>::/0</ip></networks>
+    </reader>
+  </users>
+</clickhouse>
