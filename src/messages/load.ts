@@ -72,7 +72,11 @@ export async function loadTopic(load: Load, messages: Batches<Message>): Promise
 /** A sample is read in its own format, which need not be the one that the Kafka table reads. */
 function parserFor({ format, delimiter }: Sample, table: Parser | null): Parser {
   if (table?.format === format) return table;
-  const settings = { ...table?.settings, format_csv_delimiter: delimiter };
+  const settings = {
+    ...table?.settings,
+    format_csv_delimiter: delimiter,
+    input_format_csv_allow_whitespace_or_tab_as_delimiter: '1',
+  };
   return { format, hasHeader: true, columns: table?.columns ?? [], settings };
 }
 

@@ -5,6 +5,7 @@ import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import { DriftError, messageOf } from '../model/error.js';
+import { plural } from '../model/text.js';
 import { type Format, headerOf, isTabular, type Parser, syntaxOf } from './formats.js';
 import { JsonFramer } from './json-framer.js';
 import { type Batches, CR, type Frame, type Framer, MAX_MESSAGE_BYTES } from './message.js';
@@ -22,6 +23,7 @@ export interface Sample {
   readonly delimiter: string;
 }
 
+const DELIMITERS = [',', ';', '\t', '|'];
 const HEAD_BYTES = 64 * 1024;
 const GZIP_MAGIC = '\x1f\x8b';
 const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
@@ -29,6 +31,7 @@ const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
 const UNREADABLE: readonly (readonly [magic: RegExp, problem: string])[] = [
   [/^(\xff\xfe|\xfe\xff|[^\0]\0[^\0]\0|\0[^\0]\0[^\0])/, 'is UTF-16 text. Save it as UTF-8'],
   [/^(PK\cC\cD|\(\xb5\/\xfd|BZh\d1AY|\xfd7zXZ)/, 'is packed with something other than gzip. Unpack it first'],
+  [/^(?!PAR1)[^\n\r]*\r[^\n]+$/, 'ends its lines with a carriage return alone. Save it with LF or CRLF'],
   [/^Obj\cA/, 'is Avro, which drift cannot read. Convert it to JSON lines'],
 ];
 
@@ -42,6 +45,26 @@ const EXTENSIONS: readonly (readonly [RegExp, Format])[] = [
 /** The first bytes, a character each. */
 const readHead = async (path: string, bytes = HEAD_BYTES): Promise<string> =>
   (await buffer(createReadStream(path, { end: bytes - 1 }))).toString('latin1').replace(BYTE_ORDER_MARK, '');
+
+/** The first lines that are not blank, with each quoted text as one letter. */
+const firstLines = (head: string): string[] =>
+  head
+    .replace(/"[^"]*"/g, 'q')
+    .split('\n')
+    .filter((line) => /[^\s,;]/.test(line))
+    .slice(0, 9);
+
+/** A title above the header would be taken for it, and every row would be misread. */
+async function requireHeader({ name, path }: Sample, delimiter: string): Promise<void> {
+  const [header = [], ...rows] = firstLines(await readHead(path)).map((line) => line.split(delimiter));
+  const usualWidth = rows.map((cells) => cells.length).sort((one, other) => one - other)[rows.length >> 1] ?? 0;
+  const names = header.filter((cell) => cell.trim()).length;
+  if (2 * names < usualWidth || (header.length === 1 && usualWidth > 1)) {
+    throw new DriftError(
+      `--sample: the first line of ${name} has ${plural(names, 'name')} for rows of ${usualWidth} cells. It must be the header: remove what stands above that.`,
+    );
+  }
+}
 
 function formatOf(name: string, head: string, firstLine: string): Format {
   if (head.startsWith(PARQUET_MAGIC)) return 'Parquet';
@@ -88,8 +111,8 @@ export async function openSample(file: string, folder: string, signal?: AbortSig
   if (problem) throw new DriftError(`--sample: ${name} ${problem}.`);
   if (/^\s*(\[\s*\]\s*)?$/.test(head) && (await stat(path)).size <= HEAD_BYTES) throw emptySample(name);
   const firstLine = /\S.*/.exec(head)?.[0] ?? '';
-  const unquoted = firstLine.replace(/"[^"]*"/g, '');
-  const delimiter = [',', ';', '\t', '|'].find((candidate) => unquoted.includes(candidate)) ?? ',';
+  const lines = firstLines(head);
+  const delimiter = lines.flatMap((line) => DELIMITERS.filter((one) => line.includes(one)))[0] ?? ',';
   const description = `sample ${file === '-' ? 'from stdin' : basename(file)}`;
   return { name, description, path, format: formatOf(file, head, firstLine), delimiter };
 }
@@ -105,11 +128,13 @@ async function* readFrames({ path, name }: Sample, framer: Framer): Batches<Fram
 
 /** Whether the file is a list of messages, as against messages that are lists. */
 async function isOneList({ path }: Sample, readsLists: boolean): Promise<boolean> {
-  const head = await readHead(path);
+  // Lines above the list, such as a comment, are malformed messages of their own.
+  const fromValue = (text: string): string => text.slice(Math.max(0, text.search(/^[ \t]*[[{]/m)));
+  const head = fromValue(await readHead(path));
   if (readsLists) return /^\s*\[\s*\[/.test(head);
   if (!/^\s*\[/.test(head)) return false;
   // A first line that is longer than a message can only be a list of them.
-  const text = (/\]\s*\n/.test(head) ? head : await readHead(path, MAX_MESSAGE_BYTES)).trimStart();
+  const text = (/\]\s*\n/.test(head) ? head : fromValue(await readHead(path, MAX_MESSAGE_BYTES))).trimStart();
   const lineEnd = text.indexOf('\n');
   const isMessage = lineEnd > 0 && !/[[,]/.test(text.slice(0, lineEnd).trimEnd().slice(-1));
   return !(isMessage && /^\s*[[{]/.test(text.slice(lineEnd)));
@@ -125,6 +150,7 @@ export async function* textRows(sample: Sample, parser: Parser): Batches<Frame> 
   const syntax = syntaxOf(parser);
   const isFiller = (byte: number): boolean => byte === 0x20 || byte === syntax.delimiter.charCodeAt(0);
   let header = isTabular(parser.format) && !parser.hasHeader ? headerOf(parser, undefined) : undefined;
+  if (isTabular(parser.format) && parser.hasHeader) await requireHeader(sample, syntax.delimiter);
   let written: Buffer | undefined;
   for await (const frames of readFrames(sample, new RowFramer(syntax))) {
     yield frames.flatMap((frame) => {

@@ -58,11 +58,20 @@ describe('a sample', () => {
         [2, '[{"a":2}]'],
       ],
     ],
+    [
+      'a list under a comment',
+      '// note\n[\n{"a":1}\n]',
+      [
+        [1, '// note'],
+        [3, '{"a":1}'],
+      ],
+    ],
   ])('%s', async (_, content, expected) => expect(await sampled('s.json', content)).toEqual(expected));
 
   test.each([
     ['s.csv', 'id,zip,price,note\r\n1,007,10.0,"a,\n""b"""\r\n\r\n,,,\r\nN/A,,1e999,true\r\n', [2, 6]],
     ['no-extension', '\uFEFFid;zip;price;note\n1;007;10.0;"a,\n""b"""\nN/A;;1e999;true', [2, 4]],
+    ['tabs.csv', 'id\tzip\tprice\tnote\n1\t007\t10.0\t"a,\n""b"""\nN/A\t\t1e999\ttrue', [2, 4]],
     ['s.tsv', 'id\tzip\tprice\tnote\r\n1\t007\t10.0\ta,\\n"b"\r\nN/A\t\\N\t1e999\ttrue\r\n', [2, 3]],
   ])('%s: a cell is typed by its own spelling', async (name, content, [first, second]) => {
     expect(await sampled(name, content)).toEqual([
@@ -91,6 +100,8 @@ describe('a sample', () => {
   test.each([
     ['blank.json', '\uFEFF \r\n', /blank\.json" holds no message/],
     ['none.json', '[ ]', /none\.json" holds no message/],
+    ['old.csv', 'a,b\r1,2\r', /old\.csv" ends its lines with a carriage return alone/],
+    ['titled.csv', 'Orders,,\na,b,c\n1,2,3\n', /titled\.csv" has 1 name for rows of 3 cells/],
     ['header.csv', 'a,b\n', /header\.csv" holds no message/],
     ['wide.json', Buffer.from('\uFEFF{}', 'utf16le'), /wide\.json" is UTF-16/],
     ['cut.gz', gzipSync('{"a":1}').subarray(0, 14), /cut\.gz": its gzip data is cut off/],
