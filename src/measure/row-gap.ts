@@ -13,6 +13,8 @@ interface BucketRow {
   readonly missing: number;
   readonly messages: number;
   readonly spare: number;
+  /** One of those messages has a copy in another bucket, whose spare rows could be its own. */
+  readonly straddles: boolean;
   readonly fewestRows: number;
   readonly mostRows: number;
   readonly firstLoad: number;
@@ -64,11 +66,12 @@ function gapQuery(pairing: Pairing, isSuspect: string, isNear: string, buckets: 
     SELECT toFloat64(sumIf(size, isMissing) - sumIf(size, isSpare)) AS missing, toFloat64(countIf(isMissing)) AS messages,
       toFloat64(sumIf(size, isSpare)) AS spare, toUInt32(minIf(size, isMissing)) AS fewestRows, toUInt32(maxIf(size, isMissing)) AS mostRows,
       minIf(loadedAt, isMissing) AS firstLoad, maxIf(loadedAt, isMissing) AS lastLoad,
+      toBool(maxIf(isSpread, isMissing)) AS straddles,
       argMinIf(place, (loadedAt, length(place[2]), place), isMissing AND isAbsent) AS position
     FROM (
       SELECT _drift_side = 1 AS isSource, max(_drift_bucket) AS bucket, max(_drift_rows) AS size, max(_drift_suspect) AS isSuspect,
         max(wanted > 0 AND got >= wanted) AS isWhole, max(got) = 0 AS isAbsent,
-        minIf(_drift_load, _drift_suspect) AS loadedAt, any(_drift_position) AS place
+        minIf(_drift_load, _drift_suspect) AS loadedAt, any(_drift_position) AS place, min(_drift_bucket) != bucket AS isSpread
       FROM (
         SELECT *, sum(_drift_rows * _drift_side) OVER cell AS wanted, sum(_drift_rows * (1 - _drift_side)) OVER cell AS got
         FROM (
@@ -85,9 +88,11 @@ function gapQuery(pairing: Pairing, isSuspect: string, isNear: string, buckets: 
 const sum = (numbers: readonly number[]): number => numbers.reduce((total, number) => total + number, 0);
 
 function gapOf(buckets: readonly BucketRow[]): RowGap | null {
-  const missingRows = sum(buckets.map(({ missing }) => missing));
-  if (missingRows <= 0) return null;
   const lacking = buckets.filter(({ missing }) => missing > 0);
+  const missingRows = sum(
+    (buckets.some(({ straddles }) => straddles) ? buckets : lacking).map(({ missing }) => missing),
+  );
+  if (missingRows <= 0) return null;
   const mostRows = Math.max(...lacking.map((bucket) => bucket.mostRows));
   // Spare rows tell how many rows are missing but not whose, and under ARRAY JOIN messages differ in their rows.
   const hasSpare = buckets.some(({ spare }) => spare > 0);

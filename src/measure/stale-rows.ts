@@ -34,10 +34,14 @@ function comparableColumns({ branches, flow }: Pairing): string[] {
 }
 
 /** Short runs of time, spread over the window, since a field that came at noon shows no difference in the morning. */
-function slicesOf({ filled, expected }: RowCounts, bucketSeconds: number): { slices: Slice[]; limit: number } {
-  // Where the sample cuts a bucket short, a missing row would look like a changed one.
-  const usable = filled.filter(
-    ([, wanted, stored]) => stored >= wanted || wanted <= SAMPLE_ROWS / FEWEST_SLICES || expected <= SAMPLE_ROWS,
+function slicesOf({ filled, expected }: RowCounts, pairing: Pairing): { slices: Slice[]; limit: number } {
+  const { bucketSeconds, carried, loadTime } = pairing;
+  const carriesLoadTime = carried.some(({ from }) => from === loadTime.name);
+  // A missing row would pass for a changed one beside a row from outside the window, or one that the sample leaves out.
+  const usable = filled.filter(([, wanted, stored]) =>
+    carriesLoadTime
+      ? stored >= wanted || wanted <= SAMPLE_ROWS / FEWEST_SLICES || expected <= SAMPLE_ROWS
+      : stored === wanted,
   );
   const total = usable.reduce((sum, [, wanted]) => sum + wanted, 0);
   const stride = Math.max(1, Math.min(Math.ceil(total / SAMPLE_ROWS), Math.floor(usable.length / FEWEST_SLICES)));
@@ -54,7 +58,7 @@ function slicesOf({ filled, expected }: RowCounts, bucketSeconds: number): { sli
 /** Replays the view on a sample, and compares what it gives with the rows stored at the same times. */
 export async function measureStaleRows(pairing: Pairing, counts: RowCounts): Promise<StaleRows | null> {
   const { time, branches, window } = pairing;
-  const { slices, limit } = slicesOf(counts, pairing.bucketSeconds);
+  const { slices, limit } = slicesOf(counts, pairing);
   if (slices.length === 0) return null;
   const inSlices = (column: string): string =>
     `(${slices.map(([first, last]) => `${column} >= toDateTime(${first}) AND ${column} < toDateTime(${last + 1})`).join(' OR ')})`;

@@ -50,8 +50,5 @@ export async function measureStoredRows(evidence: Evidence): Promise<StoredRows>
   if (!found) return { gap: null, stale: null, notes };
   if (flow.otherWriters.length > 0)
     notes.push(`rows from ${listSome(flow.otherWriters.map(fullName))} can hide a row-gap`);
-  // Without the load time, a missing row and one from before the window would pass for a changed row.
-  if (found.gap && !pairing.carried.some(({ from }) => from === pairing.loadTime.name))
-    return { gap: found.gap, stale: null, notes };
   return { gap: found.gap, stale: await orNote('needs-backfill is', measureStaleRows(pairing, found.counts)), notes };
 }

@@ -76,9 +76,18 @@ describe.each(Object.entries(CARRYING))('a view that carries %s', (_, options) =
     const { gap, stale } = await measure();
     expect(stale).toBeNull();
     // With no load time to tell them apart, the stored copies of one message can stand in for another of the same second.
-    if (options === CARRYING['the Kafka timestamp']) expect(gap.count).toBeLessThanOrEqual(missing);
+    if (options === CARRYING['the Kafka timestamp']) expect(gap?.count ?? 0).toBeLessThanOrEqual(missing);
     else expect(gap).toMatchObject({ count: missing, isExact: true });
   });
+});
+
+test('copies that were stored twice at one time hide no gap at another', async () => {
+  await lab.flow({ id: 'Int64' }, CARRYING['the Kafka timestamp']);
+  await lab.load(ids(10), { loadedAt: ago(5) });
+  await retry(ago(4));
+  await whileViewIsAway(() => retry(ago(3)));
+  await lose(ids(3), { loadedAt: ago(1) });
+  expect((await measure()).gap.count).toBe(3);
 });
 
 test('a clean flow takes two queries, and the count reads no message', async () => {
@@ -130,7 +139,7 @@ test.each([
 test.each([
   [/one row of several/, { select: `SELECT ${ID}, max(sent_at) AS sent_at FROM raw.events GROUP BY id` }],
   [/joins another table/, { tail: 'JOIN (SELECT 0 AS n) AS other ON other.n = _partition' }],
-  [/same answer twice/, { tail: 'WHERE rand() % 2' }],
+  [/same answer twice/, { tail: 'WHERE loaded_at < now()' }],
   [/no time column/, { select: `SELECT ${ID} FROM raw.events` }],
   [/ReplacingMergeTree/, { engine: 'ReplacingMergeTree ORDER BY id' }],
 ])('rows that cannot be paired give a note: %s', async (note, options) => {
