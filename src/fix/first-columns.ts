@@ -25,16 +25,9 @@ function ofOneKind(root: ProfileNode): ProfileNode {
   return { ...root, kinds: new Map(kinds), children: new Map(children) };
 }
 
-/** `keyOrder` has the top keys as the messages write them, and `taken` the names that the flow's tables use. */
-export function firstColumns(
-  root: ProfileNode,
-  keyOrder: readonly string[],
-  taken: ReadonlySet<string>,
-  mayBeNullable: boolean,
-): FirstColumn[] {
-  const ranks = new Map(keyOrder.map((key, index) => [key, index]));
-  const rankOf = ({ path }: ProfileNode): number => ranks.get(path[0] ?? '') ?? ranks.size;
-  const leaves = leavesOf(ofOneKind(root)).sort((left, right) => rankOf(left.node) - rankOf(right.node));
+/** `taken` has the names that the flow's tables use. */
+export function firstColumns(root: ProfileNode, taken: ReadonlySet<string>, mayBeNullable: boolean): FirstColumn[] {
+  const leaves = leavesOf(ofOneKind(root));
   const names = namePaths(
     leaves.map(({ node }) => node.path),
     taken,

@@ -2,7 +2,6 @@ import { existsSync } from 'node:fs';
 import { loadReviews } from '../config/reviews.js';
 import { callPerColumn, type FirstColumn, firstColumns, singleCall } from '../fix/first-columns.js';
 import { type Evidence, measureFlow } from '../measure/evidence.js';
-import { keysAsWritten } from '../measure/key-order.js';
 import type { Messages } from '../measure/messages.js';
 import { loadPlainMessages } from '../messages/inputs.js';
 import { readUpMigrations } from '../migrations/read.js';
@@ -86,7 +85,7 @@ async function design(
   const root = bare.documents[0]?.profile.root;
   if (!root) throw new DriftError(`There is no message to infer columns from (${messages.description}).`);
   const taken = new Set(bare.flow.source.columns.map(({ name }) => name));
-  let columns = firstColumns(root, await keysAsWritten(messages), taken, review.settings.nullable === 'auto');
+  let columns = firstColumns(root, taken, review.settings.nullable === 'auto');
   if (columns.length === 0)
     throw new DriftError(`No message has a field with a value to infer a column from (${messages.description}).`);
   for (;;) {

@@ -149,7 +149,8 @@ test('a plan takes what either has, in a type that holds both, with descriptions
     "When it's sent; UTC?",
   );
   expect(stdout).not.toMatch(/ 0%/);
-  expect((await lab.check(given(schema))).summary).toEqual([]);
+  // The messages have this one, and the schema does not.
+  expect((await lab.check(given(schema))).summary).toEqual(['vanished-field player.seen']);
   expect((await lab.plan(given(schema))).up).toEqual([]);
 });
 

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { withSite } from '../../src/jobs/site.js';
-import { readUpMigrations, statementsOf } from '../../src/migrations/read.js';
+import { readMigration, readUpMigrations, statementsOf } from '../../src/migrations/read.js';
 import { fullName } from '../../src/model/flow.js';
 import { useLab } from '../support/lab.js';
 
@@ -118,4 +118,25 @@ test('a folder that cannot be replayed is refused', async () => {
   await expect(replayed({ 'notes.txt': '' })).rejects.toThrow('has no up migration');
   await expect(replayed({ '1_e.up.sql': FLOW, '2_code.go': '' })).rejects.toThrow('2_code.go: it is not SQL');
   await expect(replayed({}, { url: lab.engine.url })).rejects.toThrow('cannot go with --url');
+});
+
+test('a plan made with no server passes its guard on a server that ran the same files', async () => {
+  const first = lab.write(
+    'm/000001_e.up.sql',
+    `create table inbox.e ON CLUSTER solo (message String) engine Kafka('${lab.broker}', '${lab.topic}', '${lab.topic}', RawBLOB);
+    create table raw.e ON CLUSTER solo (message String, at DateTime default now()) engine MergeTree order by at;
+    create table lake.e_local ON CLUSTER solo (id int) engine MergeTree order by tuple();
+    create table lake.e ON CLUSTER solo as lake.e_local engine Distributed(solo, lake, e_local, rand());
+    create materialized view raw.e_mv ON CLUSTER solo to lake.e definer = default
+      as select JSONExtract(message,'id','Int32') id from raw.e where (message <> '');
+    create materialized view inbox.e_mv ON CLUSTER solo to raw.e as select message from inbox.e where getMacro('stage') <> _key`,
+  );
+  await lab.sql(...statementsOf(await readMigration(first), 'up').map(({ sql }) => sql));
+  const args = ['--migrations', 'm', '--sample', lab.write('s.ndjson', [{ id: 3e9, tier: 'gold' }])];
+  await lab.succeed(['plan', '--out', 'm', ...args], { user: null });
+  const [, planned] = await readUpMigrations(join(lab.folder, 'm'));
+  expect(planned.text).toMatch(/ALTER TABLE lake\.e_local ON CLUSTER solo[\s\S]*DEFINER = default[\s\S]*getMacro/);
+  await lab.sql(...statementsOf(planned, 'up').map(({ sql }) => sql));
+  expect(await lab.columns('e')).toEqual({ id: 'Int64', tier: 'Nullable(String)' });
+  expect((await lab.check(args, { user: null })).summary).toEqual([]);
 });
