@@ -51,7 +51,7 @@ export const checkCommand = (cli: Argv): Argv =>
         import('../report/formats.js'),
       ]);
       const report = await check({ ...options, signal: interruption(), onProgress: showProgress });
-      const style = { failOn: options.failOn, now: new Date() };
+      const style = { failOn: options.failOn, now: new Date(), config: options.config };
       print(FORMATTERS[options.format].report(report, { ...style, color: useColor() }));
       // A report for a machine often goes to a file, and then nothing in the log would explain the exit code.
       if (options.format !== 'text') printError(describeUnchecked(report));

@@ -61,7 +61,7 @@ function flowLines(flow: FlowReport, showsWindow: boolean, options: ReportOption
 
 export function textReport(report: Report, options: ReportOptions): string {
   const colors = picocolors.createColors(options.color ?? false);
-  const [summary, window, hint] = [headline(report), sharedWindow(report), baselineHint(report)];
+  const [summary, window, hint] = [headline(report), sharedWindow(report), baselineHint(report, options)];
   const lines = [colors.bold(summary) + (window ? gapAfter(summary) + colors.dim(printable(window)) : '')];
   let followsOneLiner = false;
   for (const flow of worstFirst(report)) {

@@ -14,6 +14,8 @@ export interface ReportOptions {
   readonly failOn: FailOn;
   /** When the report was made. */
   readonly now: Date;
+  /** The value of `--config`, which decides where a baseline goes. */
+  readonly config?: string;
   /** Only the text report has colour. */
   readonly color?: boolean;
 }
@@ -148,7 +150,7 @@ export function groupsOf({ findings }: FlowReport): Finding[][] {
 }
 
 /** How to start a baseline, where the lack of one is why fields are reported. */
-export function baselineHint({ flows }: Report): { text: string; command: string } | null {
+export function baselineHint({ flows }: Report, { config }: ReportOptions): { text: string; command: string } | null {
   const isUnreviewed = ({ rule, severity }: Finding): boolean => rule === 'new-field' && severity === 'warning';
   const lacking = flows.filter((flow) => !flow.hasBaseline && flow.findings.some(isUnreviewed));
   const [first, second] = lacking;
@@ -156,6 +158,11 @@ export function baselineHint({ flows }: Report): { text: string; command: string
   const subject = second ? `${formatCount(lacking.length)} flows have` : `${first.target} has`;
   return {
     text: `${subject} no baseline, so every unread field counts as new. To see only what changes from now on:`,
-    command: shellCommand('drift', 'accept', ...(second || !first.target ? [] : ['--topic', first.target])),
+    command: shellCommand(
+      'drift',
+      'accept',
+      ...(second || !first.target ? [] : ['--topic', first.target]),
+      ...(config ? ['--config', config] : []),
+    ),
   };
 }

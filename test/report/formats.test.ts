@@ -98,6 +98,12 @@ describe('text', () => {
     `);
   });
 
+  test('the baseline is started beside the config that was named', () => {
+    expect(render('text', FLOWS, { config: 'ops/drift.yaml' })).toContain(
+      'accept --topic lake.grown --config ops/drift.yaml',
+    );
+  });
+
   test('colour changes no word and no column', () => {
     const colored = render('text', FLOWS, { color: true });
     expect(colored).toContain('\x1b[31m');
