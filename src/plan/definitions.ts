@@ -2,6 +2,7 @@ import { engineOptions } from '../catalog/engine.js';
 import type { ColumnChange } from '../model/change.js';
 import { DriftError } from '../model/error.js';
 import { type Catalog, type Consumer, findColumn, fullName, sameTable, type Table, type View } from '../model/flow.js';
+import type { Strategy } from '../model/step.js';
 import { Cursor } from '../sql/cursor.js';
 import { layoutSelect } from '../sql/layout.js';
 import { onCluster, quoteName, quoteString, quoteTable } from '../sql/quote.js';
@@ -16,6 +17,10 @@ export function whyUndroppable(view: View, { tables }: Catalog): string | null {
     ? `${fullName(view)} yields ${unstored.name}, which its target lacks, so ClickHouse may refuse to create it again`
     : null;
 }
+
+/** Whether the migration drops the view and creates it again, rather than changing it in place. */
+export const dropsView = (view: View, strategy: Strategy, catalog: Catalog): boolean =>
+  strategy !== 'online' && !whyUndroppable(view, catalog);
 
 /** The SELECT for a file, unless the server's copy of it is not the whole truth. */
 function replayable(view: View, select: string): string {

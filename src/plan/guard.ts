@@ -16,7 +16,7 @@ import { listSome } from '../model/text.js';
 import { quoteName, quoteString } from '../sql/quote.js';
 import { type Alteration, alterationsOf, typeAfterDown } from './columns.js';
 import { commitsEveryBatch } from './consumer.js';
-import { whyUndroppable } from './definitions.js';
+import { dropsView } from './definitions.js';
 import { COLUMN_SIGNATURE, columnSignature, fingerprint, fingerprintInSql, withServerEscapes } from './fingerprint.js';
 import { fitsOneQuery, inBatches } from './render.js';
 
@@ -118,22 +118,22 @@ function noStandIn({ flow: { view, target, otherWriters } }: FlowChange): string
 function definitionGuard(spellings: Spellings, strategy: Strategy, catalog: Catalog): Step {
   const [change] = spellings;
   const { flow } = change;
-  const dropsView = strategy !== 'online' && !whyUndroppable(flow.view, catalog);
+  const isDropped = dropsView(flow.view, strategy, catalog);
   // What the migration never drops has to be there.
   const lasting = [flow.target, ...(isKafka(flow.source) && strategy === 'recreate' ? [] : [flow.source])];
   const checks = [
-    ...[...lasting, ...(dropsView ? [] : [flow.view])].map((table) =>
+    ...[...lasting, ...(isDropped ? [] : [flow.view])].map((table) =>
       allOf(systemTable('tables', flow.cluster), named(table), 1, flow.cluster, `${fullName(table)} is missing`),
     ),
     viewCheck(
       flow.view,
       spellings.map(({ select }) => select),
-      dropsView,
+      isDropped,
       catalog,
     ),
     ...(strategy === 'online' ? [] : flow.consumers.flatMap((one) => consumerChecks(one, change, strategy, catalog))),
-    ...(dropsView ? [noStandIn(change)] : []),
-    ...(dropsView && !isKafka(flow.source) ? [noOtherConsumer(change)] : []),
+    ...(isDropped ? [noStandIn(change)] : []),
+    ...(isDropped && !isKafka(flow.source) ? [noOtherConsumer(change)] : []),
   ];
   const note = 'Guard: stop before anything changes, unless the flow is what this was planned against.';
   return step(`${definitions(flow.cluster)}\n${select(checks)}`, note);

@@ -1,7 +1,10 @@
 import { distributionOf } from '../catalog/engine.js';
 import { type Flow, findColumn, fullName, sameTable, type Table, type View } from '../model/flow.js';
+import type { Expression, Query } from '../sql/ast.js';
 import { Cursor } from '../sql/cursor.js';
-import { isToken, tokenize } from '../sql/tokens.js';
+import { applyEdits } from '../sql/edit.js';
+import { parseQuery } from '../sql/parse.js';
+import { isToken, SqlSyntaxError, tokenize } from '../sql/tokens.js';
 
 /** Something in a table's definition that ties a column to its type. */
 export interface Tie {
@@ -64,6 +67,31 @@ export function viewsUsing(flow: Flow, column: string): View[] {
     .map(({ view }) => view)
     .filter(({ source }) => sameTable(source, flow.target) || sameTable(source, flow.storage));
   return [...readers, ...flow.otherWriters].filter(({ select }) => mentions(select, column));
+}
+
+/** The SELECT without the conditions on other columns, so that a made-up row gets through it. */
+export function withoutOtherFilters(sql: string, column: string): string {
+  const conjuncts = (filter: Expression): Expression[] => {
+    if (filter.kind === 'brackets') return conjuncts(filter.inner);
+    return filter.kind === 'call' && filter.name === 'and' ? filter.args.flatMap(conjuncts) : [filter];
+  };
+  const filtersOf = (query: Query): Expression[] =>
+    query.flatMap(({ filters, from }) => [...filters, ...(from?.kind === 'subquery' ? filtersOf(from.query) : [])]);
+  // An alias that a condition defines may be needed elsewhere.
+  const isOther = ({ start, end }: Expression): boolean => {
+    const text = sql.slice(start, end);
+    return !mentions(text, column) && !mentions(text, 'AS');
+  };
+  try {
+    const others = filtersOf(parseQuery(sql)).flatMap(conjuncts).filter(isOther);
+    return applyEdits(
+      sql,
+      others.map(({ start, end }) => ({ start, end, text: '1' })),
+    );
+  } catch (error) {
+    if (error instanceof SqlSyntaxError) return sql;
+    throw error;
+  }
 }
 
 /** Why no column of this flow's target can be changed from here, or `null`. */

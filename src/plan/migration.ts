@@ -4,7 +4,7 @@ import { DriftError } from '../model/error.js';
 import { type Catalog, fullName, isOlderThan } from '../model/flow.js';
 import { type Migration, type Strategy, stepsOf } from '../model/step.js';
 import { layoutSelect } from '../sql/layout.js';
-import { whyUndroppable } from './definitions.js';
+import { dropsView } from './definitions.js';
 import { guardSteps } from './guard.js';
 import { markerOf } from './marker.js';
 import { orderSteps } from './order.js';
@@ -25,25 +25,25 @@ function nameOf({ flow, columns }: FlowChange): string {
   return `${table}_${verb}_${columns.length > 3 ? `${columns.length}_columns` : columns.map(({ name }) => name).join('_')}`;
 }
 
-/** About how long the longer of the two new definitions is. The server limits what it stores as it does a statement. */
-function storedBytes({ flow: { view, storage }, select, columns }: FlowChange): number {
+/** About how long the longest altered definition becomes. The server limits the result of an ALTER as it does a query. */
+function storedBytes({ flow: { view, storage }, select, columns }: FlowChange, altersView: boolean): number {
   const added = columns.filter((column) => column.kind === 'add');
   const declare = ({ name, type }: { name: string; type: string }): string => `    \`${name}\` ${type},\n`;
   const extras = added.map(({ comment, codec }) => (comment ? ` COMMENT '${comment}' ${codec}` : codec));
   const indents = '    '.repeat(storage.columns.length);
   const definitions = [
     [storage.createQuery, indents, ...added.map(declare), ...extras],
-    [layoutSelect(select), ...[...view.columns, ...added].map(declare)],
+    altersView ? [layoutSelect(select), ...[...view.columns, ...added].map(declare)] : [],
   ];
   return Math.max(...definitions.map((parts) => Buffer.byteLength(parts.join('')))) + SLACK_BYTES;
 }
 
-function warningsOf({ flow, columns }: FlowChange, strategy: Strategy, catalog: Catalog): string[] {
+function warningsOf({ flow, columns }: FlowChange, altersView: boolean, catalog: Catalog): string[] {
   const { view, storage } = flow;
   const warnings: string[] = [];
   if (view.ownsTarget && columns.length > 0)
     warnings.push(`The inner table of ${fullName(view)} has another name on every server, so plan against each one.`);
-  if ((strategy === 'online' || whyUndroppable(view, catalog)) && isOlderThan(catalog, 24))
+  if (altersView && isOlderThan(catalog, 24))
     warnings.push(
       "MODIFY QUERY may need allow_experimental_alter_materialized_view_structure = 1 in the runner's profile.",
     );
@@ -67,14 +67,15 @@ export function planMigration(
   const choice = chooseStrategy(change, catalog, asked);
   const guard = guardSteps([change, stored], choice.strategy, catalog);
   const steps = orderSteps(change, choice.strategy, catalog);
+  const altersView = !dropsView(view, choice.strategy, catalog);
   const fits = [...guard, ...stepsOf(steps, 'up'), ...stepsOf(steps, 'down')].every(fitsOneQuery);
-  if (!fits || storedBytes(change) > MAX_QUERY_BYTES) {
+  if (!fits || storedBytes(change, altersView) > MAX_QUERY_BYTES) {
     throw new DriftError(
       `${fullName(view)} or its target would be too long for ClickHouse: max_query_size is ${MAX_QUERY_BYTES / 1024} KiB. ` +
         'Take fewer fields with --add, or keep a wide object whole with --add PATH:String.',
     );
   }
-  const warnings = warningsOf(change, choice.strategy, catalog);
+  const warnings = warningsOf(change, altersView, catalog);
   const header = [
     `Changes ${fullName(view)} and ${fullName(target)}. Written by drift plan.`,
     `Strategy: ${choice.strategy} (${choice.reason}).`,

@@ -6,6 +6,7 @@ import { DriftError } from '../model/error.js';
 import { type Catalog, type Flow, fullName, type TableName } from '../model/flow.js';
 import { type Direction, type Migration, stepsOf } from '../model/step.js';
 import { frontsOf, modifyClause } from '../plan/columns.js';
+import { withoutOtherFilters } from '../plan/limits.js';
 import { escapeForRunners, quoteName, quoteString, quoteTable } from '../sql/quote.js';
 import { familyOf, formatType, isNullable, parseType, withNullable } from '../sql/types.js';
 import { openTwin, type Twin } from './twin.js';
@@ -71,6 +72,10 @@ export class Rehearsal {
     return this.onFreshCopy(async (twin) => {
       const insert = (value: string): Promise<QueryError | null> =>
         attempt(twin.insert(`INSERT INTO ${quoteTable(target)} (${quoteName(change.name)}) SELECT ${value}`));
+      for (const { view } of this.flow.dependents) {
+        const select = withoutOtherFilters(view.select, change.name);
+        if (select !== view.select) await attempt(twin.run(`ALTER TABLE ${quoteTable(view)} MODIFY QUERY ${select}`));
+      }
       const workedBefore = !(await insert(`defaultValueOfTypeName(${quoteString(change.from)})`));
       for (const table of new Set([storage, target])) {
         // That row's value is made up, so it must not be what a conversion fails on.

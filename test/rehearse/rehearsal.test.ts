@@ -64,7 +64,7 @@ test('a type that makes a dependent throw is refused, and names the dependent', 
   await lab.sql(
     'CREATE TABLE lake.totals (total Int64) ENGINE = MergeTree ORDER BY ()',
     'CREATE MATERIALIZED VIEW lake.totals_mv TO lake.totals AS SELECT sum(amount) AS total FROM lake.events',
-    'CREATE MATERIALIZED VIEW lake.users_mv ENGINE = Memory AS SELECT user FROM lake.events',
+    'CREATE MATERIALIZED VIEW lake.users_mv ENGINE = Memory AS SELECT user FROM lake.events WHERE amount > 9',
   );
   expect(
     await veto(
@@ -75,6 +75,8 @@ test('a type that makes a dependent throw is refused, and names the dependent', 
       modified('amount', 'Int32', 'Int64'),
     ),
   ).toEqual([refusal('totals_mv'), refusal('users_mv'), refusal('users_mv'), null]);
+  await lab.sql('ALTER TABLE lake.users_mv MODIFY QUERY SELECT user FROM lake.events WHERE amount > 9 AND user > 0');
+  expect(await veto(lab, modified('user', 'Int32', 'Nullable(Int32)'))).toEqual([null]);
   const { text } = await draft(lab, () => ({ columns: [modified('amount', 'Int32', 'Int64')] }));
   expect(text).toContain('Hazard: lake.totals_mv uses amount');
 });
