@@ -71,7 +71,8 @@ function mends(output: Output, reading: ViewReading): Patch[] {
 }
 
 export function throwFixes(evidence: Evidence): Fix[] {
-  return openObservations(viewThrows, evidence).map(({ thrown, ...seen }) => ({
+  // The rows that a Kafka table rejects are mended by its columns, not in the view.
+  return openObservations(viewThrows, { ...evidence, rejections: [] }).map(({ thrown, ...seen }) => ({
     subject: thrown?.output.name ?? 'the filter',
     evidence: describeObservation(seen, evidence),
     output: thrown?.output.name ?? '',

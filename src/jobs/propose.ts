@@ -8,6 +8,7 @@ import type { Requests } from '../fix/requests.js';
 import { retypeFixes } from '../fix/retype.js';
 import { withSchemaPaths } from '../fix/schema-paths.js';
 import { throwFixes } from '../fix/throws.js';
+import { typedTableFixes } from '../fix/typed-table.js';
 import { unstoredFixes } from '../fix/unstored.js';
 import type { Evidence } from '../measure/evidence.js';
 import { exampleRows } from '../measure/examples.js';
@@ -92,6 +93,7 @@ async function propose(run: Run, flow: Flow, given: Requests, veto: Veto, signal
     (evidence) => renameFixes(evidence, requests.rename),
     fixUnstored,
     throwFixes,
+    typedTableFixes,
     lossFixes,
     // A value that now survives its extraction may still not fit its column.
     lossFixes,

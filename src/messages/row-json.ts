@@ -1,7 +1,7 @@
 import { quoteString } from '../sql/quote.js';
 import { familyOf, parseType } from '../sql/types.js';
 import { fileTable, parsedColumn } from './envelopes.js';
-import { type Settings, settingsClause } from './formats.js';
+import { isOn, type Settings, settingsClause } from './formats.js';
 import type { TextFile } from './text-file.js';
 
 /** SQL for each row as a JSON object, and the join that it needs. */
@@ -40,18 +40,26 @@ async function fieldNames({ bench: { connection }, parser, header, path }: TextF
  * A cell is typed by its own spelling, which it keeps. A type inferred for the whole column would round a long number,
  * drop a leading zero, or turn every number into text for the sake of one "N/A".
  */
-function cellAsJson(cell: string, name: string, { parser }: TextFile): string {
-  const index = parser.columns.findIndex((column) => column.name === name);
-  const column = parser.columns[index];
-  const type = column && parseType(column.type);
-  const text = `toJSONString(toValidUTF8(${cell}))`;
-  if (type && familyOf(type) === 'string') return `if(${cell} IS NULL, NULL, ${text})`;
-  const spelled = `match(${cell}, ${quoteString(type ? '^(-?\\d|true$|false$|\\[|\\{)' : '^(-?\\d|true$|false$|\\[)')})`;
+function cellAsJson(cell: string, name: string, { parser: { columns, settings } }: TextFile): string {
+  const index = columns.findIndex((column) => column.name === name);
+  const type = columns[index] && parseType(columns[index].type);
+  const asText = `toJSONString(toValidUTF8(${cell}))`;
+  const when = (condition: string, value: string): string => `${condition}, ${value}`;
+  const spelledAs = (start: RegExp): string =>
+    when(`match(${cell}, ${quoteString(start.source)}) AND isValidJSON(assumeNotNull(${cell}))`, cell);
+  const empty = when(`${cell} = ''`, 'NULL');
   // ClickHouse's own spellings, such as `yes` and `['a']`, mean what its parser makes of them.
-  const isOwn = type && (type.kind !== 'scalar' || familyOf(type) === 'bool');
-  const parsed = `_drift_rejection = '', toJSONString(${parsedColumn(index)}),`;
-  return `multiIf(ifNull(${cell}, '') = '', NULL, ${type && familyOf(type) === 'bool' ? parsed : ''}
-    ${spelled} AND isValidJSON(assumeNotNull(${cell})), ${cell}, ${isOwn ? parsed : ''} ${text})`;
+  const parsed = when("_drift_rejection = ''", `toJSONString(${parsedColumn(index)})`);
+  const cases = (): string[] => {
+    if (columns.length === 0) return [empty, spelledAs(/^(-?\d|true$|false$|\[)/)];
+    const scalar = spelledAs(/^(-?\d|true$|false$)/);
+    // A new field's kind becomes a Kafka column's type, and only String is sure to take a JSON list or an empty text.
+    if (!type) return isOn(settings.input_format_tsv_empty_as_default) ? [empty, scalar] : [scalar];
+    if (familyOf(type) === 'string') return [];
+    if (familyOf(type) === 'bool') return [empty, parsed];
+    return [empty, spelledAs(/^(-?\d|true$|false$|\[|\{)/), ...(type.kind === 'scalar' ? [] : [parsed])];
+  };
+  return `multiIf(${[when(`${cell} IS NULL`, 'NULL'), ...cases(), asText]})`;
 }
 
 /** A row whose cells cannot be told apart stays as it was written. */

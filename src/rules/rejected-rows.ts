@@ -8,7 +8,7 @@ function describe({ cause, column }: Rejection): Pick<Observation, 'message' | '
     case 'value':
       return {
         message: `the Kafka table rejects the row: its column ${column} cannot take the value`,
-        fix: "Mend the producer, or change the column's type with plan.",
+        fix: "Mend the producer, or give the Kafka table's column a type that takes it.",
       };
     case 'unknown-field':
       return {

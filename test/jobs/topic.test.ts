@@ -156,3 +156,24 @@ describe('a typed Kafka table', () => {
     expect(stdout).not.toContain('hush');
   });
 });
+
+describe('a plan for a typed Kafka table', () => {
+  test.each([
+    ['JSONEachRow', 's.json', '{"id":1.5,"user":{"age":7}}\n', 'id, user_age', '1.5\t7'],
+    ['CSVWithNames', 's.csv', 'id,tags,n\n1,"[""a""]",\n2,[],3\n', 'tags, n', '["a"]\t\\N\n[]\t3'],
+    ['TSVWithNames', 's.tsv', 'id\tday\n1\t2024-01-02\n2\t\n', 'id, day', '1\t2024-01-02\n2\t'],
+  ])('gives %s columns that the consumer can fill', async (format, name, content, columns, rows) => {
+    await typedFlow('id Int64', format, { settings: 'input_format_skip_unknown_fields = 0' });
+    const args = ['--sample', lab.write(name, content)];
+    expect((await lab.mend(args)).stdout).not.toContain('Left to a person');
+    await send(content);
+    expect((await lab.check(args)).summary).toEqual([]);
+    await lab.eventually(`SELECT ${columns} FROM lake.events ORDER BY id`, rows);
+  });
+
+  test('leaves a setting to a person, and widens nothing for it', async () => {
+    await typedFlow('`user.age` Int8', 'JSONEachRow');
+    const { up, stdout } = await lab.plan(['--sample', lab.write('s.json', [{ user: { age: 7 } }])]);
+    expect([up, stdout]).toEqual([[], expect.stringContaining('input_format_import_nested_json = 1')]);
+  });
+});

@@ -1,0 +1,21 @@
+import { kafkaColumnOf } from '../measure/dotted-columns.js';
+import type { Evidence } from '../measure/evidence.js';
+import { openObservations } from '../rules/judge.js';
+import { rejectedRows } from '../rules/rejected-rows.js';
+import { unfilledColumn } from '../rules/unfilled-column.js';
+import { describeObservation } from './evidence.js';
+import type { Fix } from './patch.js';
+
+/** The faults of a typed Kafka table that no other fix takes up. They have no patch, so a person is told of them. */
+export function typedTableFixes(evidence: Evidence): Fix[] {
+  const judged = new Set(evidence.losses.map(({ read }) => kafkaColumnOf(read)));
+  const stalling = rejectedRows(evidence, 'view-throws').filter(({ column }) => column && !judged.has(column));
+  return [...stalling, ...openObservations(unfilledColumn, evidence)].map((seen) => ({
+    subject: seen.column ?? '',
+    evidence: describeObservation(seen, evidence),
+    output: '',
+    goal: 'runs',
+    patches: [],
+    otherwise: `${seen.message}. ${seen.fix}`,
+  }));
+}
