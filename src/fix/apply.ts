@@ -99,6 +99,19 @@ function outputEdits(levels: readonly Level[], operations: readonly Operation[])
   });
 }
 
+/** Keeps a `*` from handing on the source's new columns that the view only takes apart, renames or converts. */
+function starEdits(added: readonly Column[], operations: readonly Operation[]): Edit[] {
+  const outputs = operations.filter((operation) => operation.kind === 'output');
+  const names = added.map(({ name }) => quoteName(name));
+  const hidden = names.filter(
+    (name) => !outputs.some((output) => output.sql === name && quoteName(output.name) === name),
+  );
+  const items = [...new Set(outputs.map(({ select }) => select))].flatMap((select) => select.items);
+  return items
+    .filter((item) => item.kind === 'star' && item.pattern === null && hidden.length > 0)
+    .map(({ end }) => ({ start: end, end, text: ` EXCEPT (${hidden.join(', ')})` }));
+}
+
 function holderKey(holder: TypeHolder): string {
   return JSON.stringify('literal' in holder ? [holder.literal.script.column, holder.literal.start] : holder);
 }
@@ -144,6 +157,7 @@ export function applyPatches(flow: Flow, reading: ViewReading, patches: readonly
   );
   const select = applyEdits(flow.view.select, [
     ...editsOf(null),
+    ...starEdits(newSourceColumns, operations),
     ...outputEdits(reading.branches[0]?.levels ?? [], operations),
   ]);
   const targetColumns = withNewColumns(flow.target, reading, operations).map((column) => ({

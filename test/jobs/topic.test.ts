@@ -159,7 +159,13 @@ describe('a typed Kafka table', () => {
 
 describe('a plan for a typed Kafka table', () => {
   test.each([
-    ['JSONEachRow', 's.json', '{"id":1.5,"user":{"age":7}}\n', 'id, user_age', '1.5\t7'],
+    [
+      'JSONEachRow',
+      's.json',
+      '{"id":1.5,"user":{"age":7},"at":"2024-01-02T03:04:05Z","a-b":1}',
+      'id, user_age, at, a_b',
+      '1.5\t7\t2024-01-02 03:04:05\t1',
+    ],
     ['CSVWithNames', 's.csv', 'id,tags,n\n1,"[""a""]",\n2,[],3\n', 'tags, n', '["a"]\t\\N\n[]\t3'],
     ['TSVWithNames', 's.tsv', 'id\tday\n1\t2024-01-02\n2\t\n', 'id, day', '1\t2024-01-02\n2\t'],
   ])('gives %s columns that the consumer can fill', async (format, name, content, columns, rows) => {
