@@ -17,7 +17,7 @@ import type { Batches, Message } from './message.js';
 import { MessageTable, type SourceColumn } from './message-table.js';
 import { emptySample, openSample, type Sample } from './sample.js';
 
-export interface InputOptions {
+interface InputOptions {
   /** A file of messages to inspect instead of the source's; `-` is stdin. */
   readonly sample?: string;
   /** Kafka brokers, with commas between them, to read the newest messages of the topic itself. */

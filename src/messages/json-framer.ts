@@ -5,7 +5,7 @@ import { BACKSLASH, CR, type Frame, Framer, LF, QUOTE } from './message.js';
  * - `list`: a file whose messages are the elements of a JSON list.
  * - `rows`: one message, split as JSONEachRow and JSONAsString split it.
  */
-export type JsonLayout = 'lines' | 'list' | 'rows';
+type JsonLayout = 'lines' | 'list' | 'rows';
 
 const [SPACE, TAB, COMMA, SEMICOLON] = [0x20, 0x09, 0x2c, 0x3b];
 const [OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST] = [0x7b, 0x7d, 0x5b, 0x5d];

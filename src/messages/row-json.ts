@@ -5,7 +5,7 @@ import { isOn, type Settings, settingsClause } from './formats.js';
 import type { TextFile } from './text-file.js';
 
 /** SQL for each row as a JSON object, and the join that it needs. */
-export interface RowJson {
+interface RowJson {
   readonly expression: string;
   readonly join: string;
 }

@@ -4,7 +4,7 @@ import { DriftError } from '../model/error.js';
 import { causesOf, KafkaClient, RETRY } from './kafka-client.js';
 import type { Message } from './message.js';
 
-export interface TopicRequest {
+interface TopicRequest {
   readonly brokers: string;
   readonly topics: readonly string[];
   readonly maxMessages: number;
