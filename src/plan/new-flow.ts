@@ -21,7 +21,7 @@ const CARRIED = ['_timestamp_ms', '_topic', '_row_created'] as const;
 const RAW_VALUES = `message, _key, _offset, _partition, ifNull(_timestamp_ms, now64(3)) AS _timestamp_ms, _topic,
   nowInBlock() AS _row_created`;
 
-export const viewOn = (table: TableName): TableName => ({ ...table, name: `${table.name}_mv` });
+const viewOn = (table: TableName): TableName => ({ ...table, name: `${table.name}_mv` });
 
 export const tablesOf = ({ kafka, raw, target }: FlowLayout): TableName[] => [
   kafka,

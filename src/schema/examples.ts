@@ -1,5 +1,8 @@
 // Makes up messages that, between them, show every path of a schema in each of its forms.
+import { DriftError } from '../model/error.js';
 import { type Form, isMap, type ObjectForm, type Shape } from '../model/shape.js';
+
+const MAX_MEGABYTES = 30;
 
 /** Values for a shape: a few JSON texts, each made only when it is asked for. */
 interface Examples {
@@ -9,7 +12,17 @@ interface Examples {
 
 const listed = (texts: readonly string[]): Examples => ({ count: texts.length, at: (index) => texts[index] ?? 'null' });
 
-const textsOf = ({ count, at }: Examples): string[] => Array.from({ length: count }, (_, index) => at(index));
+function textsOf({ count, at }: Examples): string[] {
+  let length = 0;
+  return Array.from({ length: count }, (_, index) => {
+    const text = at(index);
+    length += text.length;
+    if (length <= MAX_MEGABYTES * 2 ** 20) return text;
+    throw new DriftError(
+      `--schema: spanning its fields and listed values takes more than ${MAX_MEGABYTES} MB of messages. Shorten its longest enum.`,
+    );
+  });
+}
 
 function inTurn(parts: readonly Examples[]): Examples {
   const makers = parts.flatMap((part) => Array.from({ length: part.count }, (_, index) => () => part.at(index)));

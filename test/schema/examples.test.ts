@@ -82,3 +82,12 @@ test.each([
 test('a file that is missing is named', async () => {
   await expect(readSchema('absent.json')).rejects.toThrow('--schema: cannot use absent.json');
 });
+
+test('a long enum beside many fields is refused before it fills the memory', () => {
+  const fields = Array.from({ length: 2000 }, (_, index) => [`field_${index}`, integer]);
+  const properties = {
+    ...Object.fromEntries(fields),
+    code: { enum: Array.from({ length: 50_000 }, (_, index) => index) },
+  };
+  expect(() => examplesOf(parseSchema({ properties }))).toThrow('more than 30 MB');
+});
