@@ -2,7 +2,7 @@
 import type { Column } from '../model/flow.js';
 import { quoteString, quoteTable } from '../sql/quote.js';
 import { columnList, differsFromDefault, hashOf, holdsValue } from './columns.js';
-import { type Pairing, type Rows, replay, type Slice, SPILL, withKeys } from './rows.js';
+import { type Pairing, type Rows, replay, type Slice, withKeys } from './rows.js';
 
 export interface Sides {
   readonly stored: Rows;
@@ -57,7 +57,7 @@ export function missingValuesQuery(sides: Sides, columns: readonly Column[]): st
   return `SELECT groupUniqArray(_drift_cell.1) AS _drift_any, groupUniqArrayIf(_drift_cell.1, _drift_cell.3) AS _drift_held
 FROM (
     SELECT arrayJoin([${cells.join(', ')}]) AS _drift_cell FROM ${bothSides(sides, columns)}
-    GROUP BY _drift_cell HAVING sum(_drift_sign) < 0 SETTINGS ${SPILL}
+    GROUP BY _drift_cell HAVING sum(_drift_sign) < 0
 )`;
 }
 
@@ -65,7 +65,7 @@ FROM (
 export const lostRowsQuery = (sides: Sides, columns: readonly Column[]): string =>
   `SELECT toFloat64(-sum(_drift_net)) AS _drift_count FROM (
     SELECT sum(_drift_sign) AS _drift_net FROM ${bothSides(sides, columns)}
-    GROUP BY ${hashOf(columns)} HAVING _drift_net < 0 SETTINGS ${SPILL}
+    GROUP BY ${hashOf(columns)} HAVING _drift_net < 0
 )`;
 
 export const countQuery = (rows: Rows): string => `SELECT toFloat64(count()) AS _drift_count FROM (${rows([])})`;
@@ -87,7 +87,7 @@ export function ambiguityQuery(sides: Sides, { identity, kept }: Pairing, others
     SELECT 1 FROM ${bothSides(sides, [...new Set([...identity, ...kept, ...others])])}
     GROUP BY ${hashOf(identity)}
     HAVING min(_drift_sign) < 0 AND (${varies('_drift_sign < 0', kept)} OR sum(_drift_sign) > 0)
-        AND ${varies('_drift_sign > 0', others)} SETTINGS ${SPILL}
+        AND ${varies('_drift_sign > 0', others)}
 )`;
 }
 
@@ -110,7 +110,7 @@ export function strayedQuery({ recipe, partition }: Slice, rebuilt: Rows): strin
         ${side(1, "''", `(${replay(recipe, columns)})`)}
     )
     WHERE ${elsewhere.join(' AND ')}
-    GROUP BY ${key}, ${recipe.partitionKey.join(', ')} HAVING sum(_drift_sign) < 0 SETTINGS ${SPILL}
+    GROUP BY ${key}, ${recipe.partitionKey.join(', ')} HAVING sum(_drift_sign) < 0
 )`;
 }
 

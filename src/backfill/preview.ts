@@ -1,9 +1,29 @@
 import type { Connection } from '../clickhouse/connection.js';
+import type { Flow } from '../model/flow.js';
+import type { Query, Select } from '../sql/ast.js';
+import { applyEdits, type Edit } from '../sql/edit.js';
+import { parseQuery } from '../sql/parse.js';
+import { innerQuery } from '../sql/source.js';
 import { countQuery } from './compare.js';
 import { judge, Refusal, readCount, type Verdict } from './judge.js';
 import type { Recipe } from './recipe.js';
 import { atSecond, EVERYTHING, type Partition, rebuiltRows, type Window } from './rows.js';
 import { readWatermark } from './survey.js';
+
+function dropSettings(query: Query, outer: readonly Select[] = []): Edit[] {
+  return query.flatMap((select) => {
+    const inner = innerQuery(select, outer);
+    const clause = select.clauses.find(({ keyword }) => keyword === 'SETTINGS');
+    const own = clause && select.settings ? [{ start: clause.start, end: select.settings.end, text: '' }] : [];
+    return inner ? [...own, ...dropSettings(inner, [select, ...outer, query[0]])] : own;
+  });
+}
+
+/** For a read-only user on a server that refuses it the view's own SETTINGS. */
+export function withoutSettings(flow: Flow): Flow {
+  const { select } = flow.view;
+  return { ...flow, view: { ...flow.view, select: applyEdits(select, dropSettings(parseQuery(select))) } };
+}
 
 /**
  * Judges a partition as a backfill would, reading the view in place of a staging table.

@@ -20,7 +20,7 @@ import {
   storedRows,
   type Window,
 } from './rows.js';
-import { awaitDelivery, createStaging, fillStaging, mutationsQuery, swapPartition } from './steps.js';
+import { awaitDelivery, createStaging, fillStaging, mutationsQuery, SPILL, swapPartition } from './steps.js';
 import { readWatermark } from './survey.js';
 import type { Writers } from './writers.js';
 
@@ -51,6 +51,14 @@ interface Agreement {
   readonly digest: string;
   readonly gained: number;
 }
+
+const spilling = (connection: Connection): Connection => ({
+  label: connection.label,
+  rows: (sql) => connection.rows(`${sql}\nSETTINGS ${SPILL}`),
+  execute: (sql) => connection.execute(sql),
+  until: (signal) => spilling(connection.until(signal)),
+  close: () => connection.close(),
+});
 
 /** Rebuilds one partition: stage, compare, pause, catch up, compare, swap, resume. */
 export class Rebuild {
@@ -127,7 +135,12 @@ export class Rebuild {
     const { recipe, allowNewRows } = this.run;
     const sides = this.sides(window);
     const pair = (pairing: Pairing) => this.refill(window, pairing).then(() => sides.rebuilt);
-    const verdict = await judge(this.work, { slice: this.slice(window), rebuilt: sides.rebuilt, pair, allowNewRows });
+    const verdict = await judge(spilling(this.work), {
+      slice: this.slice(window),
+      rebuilt: sides.rebuilt,
+      pair,
+      allowNewRows,
+    });
     const { identity, kept, gained } = verdict;
     const columns = [...tellingColumns(recipe, identity), ...kept];
     const digest = gained === 0 ? '0' : (await readBalance(this.work, sides, columns))._drift_digest;

@@ -1,4 +1,5 @@
 // The rows of one partition as subqueries: as they are stored, and as the view gives them now.
+// They change no setting, which some servers refuse a read-only user inside a subquery too.
 import { type Column, findColumn, type TableName } from '../model/flow.js';
 import type { Query, Select } from '../sql/ast.js';
 import { applyEdits, type Edit } from '../sql/edit.js';
@@ -49,9 +50,6 @@ const [OFFSET, MESSAGE, COPY] = [`${ORIGIN}.2`, `${ORIGIN}.3`, `${ORIGIN}.4`];
 
 /** A message is retried within this many seconds, as far as partitions by load time are concerned. */
 const RETRY_SECONDS = 24 * 60 * 60;
-
-/** Past a gigabyte, sorting and grouping go on on disk. */
-export const SPILL = 'max_bytes_before_external_sort = 1000000000, max_bytes_before_external_group_by = 1000000000';
 
 type Condition = string | null | undefined | false;
 
@@ -146,9 +144,7 @@ export function storedRows({ recipe, partition, window }: Slice, table: TableNam
     ...within(window, recipe.canSplit ? recipe.storedLoadTime : undefined),
     ...recipe.unexpired,
   );
-  const from = recipe.replacing
-    ? `${quoteTable(table)} FINAL${filter} SETTINGS do_not_merge_across_partitions_select_final = 1`
-    : quoteTable(table) + filter.replace('\n', ' ');
+  const from = quoteTable(table) + (recipe.replacing ? ' FINAL' : '') + filter.replace('\n', ' ');
   return (columns) => `SELECT ${selectList(columns)} FROM ${from}`;
 }
 
@@ -167,7 +163,7 @@ function replayedRows(slice: Slice, columns: readonly Column[], keepsDeleted: bo
   const order = [version && !recipe.volatile.includes(version) && quoteName(version.name), LOADED, OFFSET];
   const latest = `SELECT * FROM (\n${replay(recipe, needed, { ofSource, origin: 'place' })}\n)${filter}
 ORDER BY ${order.flatMap((part) => (part ? `${part} DESC` : [])).join(', ')}
-LIMIT 1 BY ${keyParts(table.sortingKey).join(', ') || 'tuple()'} SETTINGS ${SPILL}`;
+LIMIT 1 BY ${keyParts(table.sortingKey).join(', ') || 'tuple()'}`;
   return `SELECT ${selectList(columns)}\nFROM (\n${latest}\n)${where(!keepsDeleted && isDeleted && `NOT ${quoteName(isDeleted.name)}`)}`;
 }
 
@@ -175,7 +171,7 @@ LIMIT 1 BY ${keyParts(table.sortingKey).join(', ') || 'tuple()'} SETTINGS ${SPIL
 function rankedRows(slice: Slice, columns: readonly Column[], keepsDeleted: boolean): string {
   const { recipe, partition, window } = slice;
   if (!recipe.position || recipe.replacing) {
-    return `SELECT *, 1 AS _drift_copy, 0 AS _drift_message FROM (\n${replayedRows(slice, columns, keepsDeleted)}\n)`;
+    return `SELECT *, materialize(1) AS _drift_copy, materialize(0) AS _drift_message FROM (\n${replayedRows(slice, columns, keepsDeleted)}\n)`;
   }
   // A later copy counts even where it is past the window, or lands in the next partition.
   const ofSource = [nearPartition(slice, RETRY_SECONDS), ...within({ from: window.from }, recipe.loadTime)];
@@ -198,26 +194,26 @@ FROM (\n${ranked}${where(copiesStayTogether && partition.condition)}\n)${where(
 function pairedRows(slice: Slice, columns: readonly Column[], pairing: Pairing, keepsDeleted: boolean): string {
   const { identity } = pairing;
   const kept = pairing.kept.filter((column) => columns.includes(column));
-  const key = hashOf(identity);
+  // Older servers lose a constant on its way through a window.
+  const key = `materialize(${hashOf(identity)})`;
   const replayed = `SELECT *, ${key} AS _drift_key,
     row_number() OVER (PARTITION BY ${key} ORDER BY _drift_copy) AS _drift_nth
 FROM (\n${rankedRows(slice, [...new Set([...columns, ...identity])], keepsDeleted)}\n)`;
   const keptItems = kept.map(({ name }, index) => `, ${quoteName(name)} AS _drift_kept${index}`).join('');
   const stored = `SELECT ${key} AS _drift_key, row_number() OVER (PARTITION BY ${key}) AS _drift_nth,
-    1 AS _drift_paired${keptItems}
+    materialize(1) AS _drift_paired${keptItems}
 FROM (${storedRows(slice)([...new Set([...identity, ...kept])])})`;
   const items = columns.map((column) => {
     const [name, index] = [quoteName(column.name), kept.indexOf(column)];
-    return index < 0 ? name : `${castTo(`if(_drift_paired, _drift_kept${index}, ${name})`, column)} AS ${name}`;
+    return index < 0 ? name : `${castTo(`if(_drift_paired = 1, _drift_kept${index}, ${name})`, column)} AS ${name}`;
   });
   return `SELECT ${selectList([], ...items)}
 FROM (
-SELECT *, max(_drift_paired AND _drift_copy > 1) OVER (PARTITION BY _drift_message) AS _drift_known
+SELECT *, max(ifNull(_drift_paired, 0) AND _drift_copy > 1) OVER (PARTITION BY _drift_message) AS _drift_known
 FROM (\n${replayed}\n) AS _drift_replayed
 LEFT JOIN (\n${stored}\n) AS _drift_stored USING (_drift_key, _drift_nth)
 )
-WHERE _drift_paired OR (_drift_copy = 1 AND NOT _drift_known)
-SETTINGS join_use_nulls = 0, ${SPILL}`;
+WHERE ifNull(_drift_paired, 0) OR (_drift_copy = 1 AND NOT _drift_known)`;
 }
 
 /** The partition as the view gives it now. `keepsDeleted` keeps the rows that only mark a key as deleted. */

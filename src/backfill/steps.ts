@@ -8,6 +8,9 @@ import { columnList } from './columns.js';
 import type { Recipe } from './recipe.js';
 import { type Pairing, rebuiltRows, type Slice } from './rows.js';
 
+/** Past a gigabyte, sorting and grouping go on on disk. */
+export const SPILL = 'max_bytes_before_external_sort = 1000000000, max_bytes_before_external_group_by = 1000000000';
+
 export const TABLE_PREFIX = '_drift_backfill_';
 
 /** A table of the backfill's own, next to the target. A digest keeps its name short whatever the target's is. */
@@ -32,6 +35,7 @@ export function fillStaging(slice: Slice, staging: TableName, pairing: Pairing |
   const columns = [...new Set([...slice.recipe.fed, ...(pairing?.kept ?? [])])];
   const settings = [
     'insert_deduplicate = 0',
+    ...(pairing || slice.recipe.replacing ? [SPILL] : []),
     ...(columns.some(({ defaultKind }) => defaultKind === 'MATERIALIZED')
       ? ['insert_allow_materialized_columns = 1']
       : []),

@@ -1,5 +1,6 @@
 import { outcomeOf, previewPartitions, reasonToRefuse, rebuildPartitions } from '../backfill/flow.js';
 import { AlreadyRunning, type Marker, readMarkers, recover } from '../backfill/marker.js';
+import { withoutSettings } from '../backfill/preview.js';
 import { type Recipe, recipeOf } from '../backfill/recipe.js';
 import { type Placement, readPlacement } from '../backfill/shards.js';
 import { type SurveyedPartition, surveyPartitions } from '../backfill/survey.js';
@@ -7,6 +8,7 @@ import { type Writers, writersOf } from '../backfill/writers.js';
 import { readCatalog } from '../catalog/catalog.js';
 import { type Chain, isFlow, namesOf, selectChains } from '../catalog/select.js';
 import type { Connection } from '../clickhouse/connection.js';
+import { QueryError } from '../clickhouse/errors.js';
 import { loadReviews } from '../config/reviews.js';
 import type { BackfillReport, FlowBackfill, PartitionOutcome } from '../model/backfill.js';
 import { DriftError, messageOf } from '../model/error.js';
@@ -32,6 +34,7 @@ export interface BackfillOptions extends Omit<SiteOptions, 'migrations' | 'datab
 interface Task extends Placement {
   readonly recipe: Recipe;
   readonly writers: Writers;
+  readonly caveat?: string;
   readonly partitions: readonly SurveyedPartition[];
 }
 
@@ -54,6 +57,12 @@ async function prepare(chain: Chain, { connection, catalog }: Site, options: Bac
     options.onProgress?.(`${fullName(recipe.table)}: finding its partitions in ${fullName(chain.source)}`);
     return { recipe, writers, ...placement, partitions: await surveyPartitions(connection, recipe) };
   } catch (error) {
+    const bare = !options.execute && error instanceof QueryError && error.type === 'READONLY' && withoutSettings(chain);
+    if (bare && bare.view.select !== chain.view.select) {
+      const task = await prepare(bare, { connection, catalog }, options);
+      const caveat = "Compared without the view's SETTINGS, which this user may not change. --execute applies them.";
+      return typeof task === 'string' ? task : { ...task, caveat };
+    }
     const reason = reasonToRefuse(error);
     if (reason === null) throw error;
     return reason;
@@ -158,7 +167,7 @@ async function run(site: Site, uninterrupted: Connection, options: BackfillOptio
       refusal: null,
       partitions: await work(task),
       dependents: task.recipe.flow.dependents.map(({ view, target }) => fullName(view.ownsTarget ? view : target)),
-      notes: [task.note, toStop && `${toStop}.`].flatMap((note) => note ?? []),
+      notes: [task.note, task.caveat, toStop && `${toStop}.`].flatMap((note) => note ?? []),
     });
   }
   return { executed: execute, flows, notes, failure };

@@ -92,6 +92,24 @@ test("another writer's row or update that lands after the first comparison is ke
   expect(stderr).toMatch(/partition 202405 .*another writer/);
 });
 
+test("a second view's consumer is paused too, and only the partition with its rows is refused", async () => {
+  await history(lab, { consumer: 'kafka_commit_every_batch = 1' });
+  await lab.flow({ id: 'Int64' }, { name: 'other', consumer: true });
+  await lab.sql(
+    'CREATE MATERIALIZED VIEW raw.joint_mv TO lake.events AS SELECT 7000 AS id, sent_at, loaded_at FROM raw.other',
+  );
+  await lab.load([event(1)], { name: 'other', loadedAt: MAY });
+  const definitions = await lab.definitions();
+  const { partitions } = (await execute({ topic: ['lake.events'] })).flows.find(({ view }) => view === 'raw.events_mv');
+  expect(partitions[0].reason).toMatch(/raw.joint_mv wrote them/);
+  expect(lab.engine.statements.flatMap((sql) => /^DETACH TABLE IF EXISTS (\S+)/.exec(sql)?.[1] ?? [])).toEqual([
+    'inbox.events_mv',
+    'inbox.events',
+    'inbox.other',
+  ]);
+  expect([await lab.definitions(), await state(lab)]).toEqual([definitions, '202405 26 0, 202406 20 20']);
+});
+
 test('Ctrl-C resumes the consumer and leaves no table', async () => {
   await history(lab, { consumer: true });
   const definitions = await lab.definitions();
@@ -126,7 +144,7 @@ test('a second backfill is refused while the first lives, and finishes once it i
   expect(await second).toMatchObject({ code: 2, stderr: expect.stringMatching(/Another backfill of lake.events/) });
   const preview = await lab.succeed(['backfill', '--topic', lab.topic, '--all'], { user: 'reader' });
   expect(preview.stdout).toMatch(/running, or was cut off[\s\S]*202405 +25 +25 +ready +new values in plan/);
-  expect((await lab.succeed(['flows'], { user: 'reader' })).stdout).toMatch(/lake.events/);
+  expect((await lab.check(['--since', 'all'])).summary).toEqual(['broken-flow']);
 
   expect((await lab.succeed(command('--all'))).stdout).toMatch(/Cleaned up/);
   expect([await lab.definitions(), await state(lab)]).toEqual([definitions, FILLED]);

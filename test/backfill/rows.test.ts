@@ -328,3 +328,35 @@ test('a view of 90 KB fits in every query', async () => {
   await rebuild();
   expect(await state(lab)).toBe('202405 3 3');
 });
+
+test('odd names, a union, a computed source column and a view that owns its table', async () => {
+  await lab.sql(
+    'CREATE DATABASE `my-db`',
+    `CREATE TABLE \`my-db\`.\`in box\` (body String, at DateTime DEFAULT now(), \`the kind\` String MATERIALIZED JSONExtractString(body, 'kind'))
+     ENGINE = MergeTree ORDER BY at`,
+  );
+  const branch = (kind, factor) => `SELECT JSONExtractInt(r.body, 'id') * ${factor} AS \`or'der\`, r.at AS \`when\`
+    FROM \`my-db\`.\`in box\` AS r WHERE \`the kind\` = '${kind}'`;
+  await lab.sql(
+    `CREATE MATERIALIZED VIEW \`my-db\`.\`a;b\` ENGINE = MergeTree PARTITION BY toYear(\`when\`) ORDER BY \`when\`
+     AS ${branch('a', 1)} UNION ALL ${branch('b', 10)}`,
+    `INSERT INTO \`my-db\`.\`in box\` VALUES ('{"id":1,"kind":"a"}', ${MAY}), ('{"id":2,"kind":"b"}', ${MAY} + 1)`,
+    'TRUNCATE TABLE `my-db`.`a;b`',
+  );
+  expect((await rebuild({ allowNewRows: true })).statuses).toBe('rebuilt');
+  expect(await lab.sql("SELECT sum(`or'der`) FROM `my-db`.`a;b`")).toBe('21');
+});
+
+test('a ReplacingMergeTree keeps its deletions, and versions that were made from the clock', async () => {
+  await lab.flow({ id: 'Int64' });
+  const select = (more) => `SELECT ${ID}, ${more} JSONExtractBool(message, 'gone') AS gone, sent_at FROM raw.events`;
+  const columns = 'id Int64, gone UInt8, sent_at DateTime64(3), made DateTime64(6) DEFAULT now64(6)';
+  await recreateTarget(columns, 'ReplacingMergeTree(made, gone) ORDER BY id', select(''));
+  await lab.load(events(5), { loadedAt: MAY });
+  await lab.load([{ id: 2, gone: true }, ...events(1, 3)], { loadedAt: JUNE });
+  await addPlan(lab, select(`${PLAN},`));
+  const stored = () => lab.sql('SELECT id, sent_at, made FROM lake.events FINAL ORDER BY id');
+  const before = await stored();
+  expect((await rebuild()).statuses).toBe('rebuilt');
+  expect([await stored(), await state(lab, 'lake.events FINAL')]).toEqual([before, 'all 4 4']);
+});
