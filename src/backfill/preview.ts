@@ -1,4 +1,5 @@
 import type { Connection } from '../clickhouse/connection.js';
+import { QueryError } from '../clickhouse/errors.js';
 import type { Flow } from '../model/flow.js';
 import type { Query, Select } from '../sql/ast.js';
 import { applyEdits, type Edit } from '../sql/edit.js';
@@ -18,6 +19,8 @@ function dropSettings(query: Query, outer: readonly Select[] = []): Edit[] {
     return inner ? [...own, ...dropSettings(inner, [select, ...outer, query[0]])] : own;
   });
 }
+
+export const isReadOnly = (error: unknown): boolean => error instanceof QueryError && error.type === 'READONLY';
 
 /** For a read-only user on a server that refuses it the view's own SETTINGS. */
 export function withoutSettings(flow: Flow): Flow {

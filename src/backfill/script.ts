@@ -14,6 +14,7 @@ import { readView } from '../view/read-view.js';
 import { columnsIn, namesOf } from './columns.js';
 import { ambiguityQuery, balanceQuery, COLUMNS_A_QUERY, chunks, heldQuery, profileQuery } from './compare.js';
 import { readKept, tellingColumns } from './judge.js';
+import { isReadOnly, withoutSettings } from './preview.js';
 import { type Recipe, recipeOf, Unfit } from './recipe.js';
 import { EVERYTHING, type Pairing, type Partition, storedRows, type Window } from './rows.js';
 import { type Placement, readPlacement } from './shards.js';
@@ -145,8 +146,12 @@ export async function backfillScripts(
   const placement = await readPlacement(connection, recipe, catalog);
   const setting = { ...placement, recipe, writers, version: catalog.version, changed, identity };
 
+  const partitions = await surveyPartitions(connection, now).catch((error: unknown) => {
+    if (!isReadOnly(error)) throw error;
+    return surveyPartitions(connection, { ...now, flow: withoutSettings(before) });
+  });
   const scripts = [];
-  for (const { id, condition, storedRows, sourceRows } of await surveyPartitions(connection, now)) {
+  for (const { id, condition, storedRows, sourceRows } of partitions) {
     if (storedRows === 0) continue;
     const partition = { id, condition };
     const held = namesOf(await readKept(connection, { recipe: now, partition, window: EVERYTHING }));

@@ -1,6 +1,6 @@
 import { outcomeOf, previewPartitions, reasonToRefuse, rebuildPartitions } from '../backfill/flow.js';
 import { AlreadyRunning, type Marker, readMarkers, recover } from '../backfill/marker.js';
-import { withoutSettings } from '../backfill/preview.js';
+import { isReadOnly, withoutSettings } from '../backfill/preview.js';
 import { type Recipe, recipeOf } from '../backfill/recipe.js';
 import { type Placement, readPlacement } from '../backfill/shards.js';
 import { type SurveyedPartition, surveyPartitions } from '../backfill/survey.js';
@@ -8,7 +8,6 @@ import { type Writers, writersOf } from '../backfill/writers.js';
 import { readCatalog } from '../catalog/catalog.js';
 import { type Chain, isFlow, namesOf, selectChains } from '../catalog/select.js';
 import type { Connection } from '../clickhouse/connection.js';
-import { QueryError } from '../clickhouse/errors.js';
 import { loadReviews } from '../config/reviews.js';
 import type { BackfillReport, FlowBackfill, PartitionOutcome } from '../model/backfill.js';
 import { DriftError, messageOf } from '../model/error.js';
@@ -57,7 +56,7 @@ async function prepare(chain: Chain, { connection, catalog }: Site, options: Bac
     options.onProgress?.(`${fullName(recipe.table)}: finding its partitions in ${fullName(chain.source)}`);
     return { recipe, writers, ...placement, partitions: await surveyPartitions(connection, recipe) };
   } catch (error) {
-    const bare = !options.execute && error instanceof QueryError && error.type === 'READONLY' && withoutSettings(chain);
+    const bare = !options.execute && isReadOnly(error) && withoutSettings(chain);
     if (bare && bare.view.select !== chain.view.select) {
       const task = await prepare(bare, { connection, catalog }, options);
       const caveat = "Compared without the view's SETTINGS, which this user may not change. --execute applies them.";
