@@ -68,9 +68,9 @@ export function intakeOf(consumer: Consumer, profile: Settings): Intake {
   const columns = table.columns.filter(({ defaultKind }) => defaultKind === '' || defaultKind === 'DEFAULT');
   const splits = /^JSONAs/i.test(format) ? 'objects' : /^LineAsString$/i.test(format) ? 'lines' : 'never';
   const { settings } = engineOptions(table);
-  const stalls =
-    !Number(settings.get('kafka_skip_broken_messages')) &&
-    (settings.get('kafka_handle_error_mode') ?? 'default') === 'default';
+  // Only a format of rows can skip a broken one.
+  const skips = Number(settings.get('kafka_skip_broken_messages')) > 0 && formatNamed(format) !== 'Parquet';
+  const stalls = !skips && (settings.get('kafka_handle_error_mode') ?? 'default') === 'default';
   return {
     topics,
     columns,

@@ -31,7 +31,7 @@ const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
 const UNREADABLE: readonly (readonly [magic: RegExp, problem: string])[] = [
   [/^(\xff\xfe|\xfe\xff|[^\0]\0[^\0]\0|\0[^\0]\0[^\0])/, 'is UTF-16 text. Save it as UTF-8'],
   [/^(PK\cC\cD|\(\xb5\/\xfd|BZh\d1AY|\xfd7zXZ)/, 'is packed with something other than gzip. Unpack it first'],
-  [/^(?!PAR1)[^\n\r]*\r[^\n]+$/, 'ends its lines with a carriage return alone. Save it with LF or CRLF'],
+  [/^(?!PAR1|\[\r)[^\n\r]*\r[^\n]+$/, 'ends its lines with a carriage return alone. Save it with LF or CRLF'],
   [/^Obj\cA/, 'is Avro, which drift cannot read. Convert it to JSON lines'],
 ];
 

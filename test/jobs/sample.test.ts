@@ -75,7 +75,9 @@ test('a Null source is unchecked until it is given messages', async () => {
     'CREATE TABLE raw.events (body String) ENGINE = Null',
     "CREATE MATERIALIZED VIEW lake.events ENGINE = Memory AS SELECT JSONExtractInt(body, 'id') AS id FROM raw.events",
   );
-  expect((await lab.check()).summary).toEqual(['unchecked: raw.events stores no messages: give --brokers or --sample']);
+  expect((await lab.check()).summary).toEqual([
+    expect.stringMatching(/^unchecked: raw.events stores no messages.*--sample/),
+  ]);
   expect((await checkSample('s.json', [{ id: 1, tag: 'x' }])).summary).toEqual(['new-field tag']);
 });
 

@@ -51,7 +51,7 @@ describe('a flow with a raw layer', () => {
 describe('a typed Kafka table', () => {
   test('is unchecked without messages, and so is a format that cannot be read', async () => {
     await typedFlow('id Int64', 'MsgPack');
-    expect((await lab.check()).summary).toEqual([expect.stringMatching(/^unchecked.*--brokers or --sample/)]);
+    expect((await lab.check()).summary).toEqual([expect.stringMatching(/^unchecked.*--brokers, --sample/)]);
     expect((await checkTopic()).summary).toEqual([expect.stringMatching(/^unchecked.*MsgPack/)]);
   });
 
@@ -78,12 +78,13 @@ describe('a typed Kafka table', () => {
       return readFileSync(path);
     };
     await send(await file('300 AS id, 0.1::Float32 AS f'), await file("arrayJoin(['1', 'x']) AS id, 5 AS tag"), '{}');
-    const { findings } = await checkTopic();
+    // The consumer stalls too, and may or may not have said so yet.
+    const findings = (await checkTopic()).findings.filter(({ rule }) => rule !== 'broken-flow');
     expect(findings.filter(({ severity }) => severity !== 'info').map(({ id, count }) => `${id} ${count}`)).toEqual([
+      'lake.events:view-throws:id 1',
       'lake.events:value-loss:id 1',
       'lake.events:type-mismatch:id 1',
       'lake.events:new-field:tag 2',
-      'lake.events:malformed-message:id 1',
       'lake.events:malformed-message:rejected-malformed 1',
     ]);
   });
