@@ -6,7 +6,7 @@ import { quoteString, quoteTable } from '../sql/quote.js';
 import { expandMacros, type Macros } from './consumer.js';
 import { distributionOf } from './engine.js';
 
-export interface ClusterShape {
+interface ClusterShape {
   readonly name: string;
   readonly hosts: number;
   readonly shards: number;

@@ -11,7 +11,7 @@ const QUOTED = "('([^'\\\\]|\\\\.)*')|`(([^`\\\\]|\\\\.)*)`";
 const IGNORED = { exact: `${QUOTED}|[ \\n]`, loose: `${QUOTED}|[ \\n()]` };
 
 /** Both ignore blanks and the quotes of names, and keep literals whole. `loose` ignores brackets too. */
-export type Strictness = keyof typeof IGNORED;
+type Strictness = keyof typeof IGNORED;
 
 export const digest = (text: string): string =>
   createHash('sha256').update(text).digest('hex').slice(0, DIGITS).toUpperCase();

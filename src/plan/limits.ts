@@ -7,7 +7,7 @@ import { parseQuery } from '../sql/parse.js';
 import { isToken, SqlSyntaxError, tokenize } from '../sql/tokens.js';
 
 /** Something in a table's definition that ties a column to its type. */
-export interface Tie {
+interface Tie {
   readonly kind: 'key' | 'projection' | 'index' | 'other';
   /** To follow the column's name, as in `is in the sorting key`. */
   readonly text: string;
