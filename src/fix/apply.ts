@@ -99,6 +99,19 @@ function outputEdits(levels: readonly Level[], operations: readonly Operation[])
   });
 }
 
+function aliasEdits(operations: readonly Operation[]): Edit[] {
+  const aliases = [...new Map(operations.flatMap((one) => (one.kind === 'alias' ? [[one.name, one]] : []))).values()];
+  return [...new Set(aliases.map(({ select }) => select))].map((select) => {
+    const items = aliases
+      .filter((alias) => alias.select === select)
+      .map(({ name, sql }) => `${sql} AS ${name}`)
+      .join(', ');
+    const hasWith = select.withItems.length + select.namedQueries.size > 0;
+    const at = select.start + (hasWith ? 'WITH'.length : 0);
+    return { start: at, end: at, text: hasWith ? ` ${items},` : `WITH ${items} ` };
+  });
+}
+
 /** Keeps a `*` from handing on the source's new columns that the view only takes apart, renames or converts. */
 function starEdits(added: readonly Column[], operations: readonly Operation[]): Edit[] {
   const outputs = operations.filter((operation) => operation.kind === 'output');
@@ -157,6 +170,7 @@ export function applyPatches(flow: Flow, reading: ViewReading, patches: readonly
   );
   const select = applyEdits(flow.view.select, [
     ...editsOf(null),
+    ...aliasEdits(operations),
     ...starEdits(newSourceColumns, operations),
     ...outputEdits(reading.branches[0]?.levels ?? [], operations),
   ]);

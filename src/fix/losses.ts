@@ -4,28 +4,23 @@ import { INTEGER_KINDS } from '../model/profile.js';
 import { openObservations } from '../rules/judge.js';
 import type { PlacedLoss } from '../rules/losses.js';
 import { valueLoss } from '../rules/value-loss.js';
-import { quoteName } from '../sql/quote.js';
 import { familyOf, parseType, type ScalarType, scaleOf } from '../sql/types.js';
 import { convertedType, isCast } from '../view/conversion.js';
 import type { Output } from '../view/read-view.js';
 import type { Read } from '../view/reads.js';
-import { effective, type Site } from '../view/term.js';
+import { effective } from '../view/term.js';
 import { describeObservation } from './evidence.js';
 import { type Fix, type Operation, type Patch, replace, textAt } from './patch.js';
-import { argumentSite, retypeColumn, rewrites } from './rewrite.js';
+import { argumentSite, qualified, retypeColumn, rewrites } from './rewrite.js';
 
 const MILLISECOND_DIGITS = 12;
 
-/** A qualified name means the column, whatever aliases there are. */
-function qualify(site: Site): Patch[] {
-  const from = site.select?.from;
-  const table = from?.alias ?? (from?.kind === 'table' ? from.name : undefined);
-  return table ? [[replace(site, `${quoteName(table)}.${textAt(site)}`)]] : [];
-}
-
 function mendRead(read: Read, type: ScalarType, { nodes }: PlacedLoss): Patch[] {
   const shadow = read.field.origins.find((origin) => origin.shadow)?.shadow;
-  if (shadow) return qualify(shadow);
+  if (shadow) {
+    const name = shadow.select && qualified(shadow.select, textAt(shadow));
+    return name ? [[replace(shadow, name)]] : [];
+  }
   const asItIs = rewrites(read, type);
   const widened = widenings(type, nodes).flatMap((wider) => {
     const column = retypeColumn(read, wider);

@@ -17,6 +17,7 @@ import { describeObservation } from './evidence.js';
 import type { Fix, Patch } from './patch.js';
 import { type Placement, Placer } from './placement.js';
 import type { Addition, Requests } from './requests.js';
+import { MOST_SPELLED_OUT, SharedParents } from './shared-parents.js';
 import { takenNames, unfedColumns } from './unstored.js';
 
 /** A part of the messages to store. */
@@ -196,11 +197,14 @@ function nameColumns(columns: readonly NewColumn[], evidence: Evidence): string[
 }
 
 export function newFieldFixes(evidence: Evidence, { add, addAll }: Requests): Fix[] {
-  const placers = new Map(evidence.documents.map((within) => [within, new Placer(evidence, within)]));
+  const wishes = wishesOf(evidence, add);
+  const isWide = wishes.flatMap(({ node }) => leavesOf(node)).length > MOST_SPELLED_OUT;
+  const parents = isWide ? new SharedParents(takenNames(evidence)) : undefined;
+  const placers = new Map(evidence.documents.map((within) => [within, new Placer(evidence, within, parents)]));
   const isNullable = evidence.review.settings.nullable === 'auto';
   const extensions: Fix[] = [];
   const wanted: NewColumn[] = [];
-  for (const wish of wishesOf(evidence, add)) {
+  for (const wish of wishes) {
     const placer = placers.get(wish.within);
     const extension = wish.addition?.column || wish.unfed ? undefined : placer?.extension(wish.node.path);
     const type = wish.type ?? inferType(wish.node);

@@ -13,6 +13,8 @@ export type Operation =
   | { readonly kind: 'retype'; readonly holder: TypeHolder; readonly change: (type: SqlType | null) => SqlType }
   /** A new item in one of the view's SELECTs, which the SELECTs around it hand on. */
   | { readonly kind: 'output'; readonly name: string; readonly sql: string; readonly select: Select }
+  /** A name in that SELECT's WITH. Patches may repeat it. */
+  | { readonly kind: 'alias'; readonly name: string; readonly sql: string; readonly select: Select }
   | { readonly kind: 'column'; readonly name: string; readonly type: SqlType; readonly comment?: string | undefined };
 
 /** One way to put something right. */

@@ -19,9 +19,11 @@ import { quoteName } from '../sql/quote.js';
 import { familyOf, isNullable, parseType, type SqlType } from '../sql/types.js';
 import type { Read } from '../view/reads.js';
 import type { CallTerm } from '../view/term.js';
+import { isJsonType } from '../view/trace.js';
 import type { Origin } from '../view/value.js';
 import { type Operation, type Patch, type TypeHolder, textAt } from './patch.js';
-import { argumentSite, holderOf } from './rewrite.js';
+import { argumentSite, holderOf, qualified } from './rewrite.js';
+import type { SharedParents } from './shared-parents.js';
 import { changeAt, graft } from './type-edits.js';
 
 /** A way to read a path into a column of its own. */
@@ -55,6 +57,8 @@ export class Placer {
   constructor(
     private readonly evidence: Evidence,
     private readonly within: DocumentEvidence,
+    /** Given where the new columns are too many for each to spell out its whole path. */
+    private readonly parents?: SharedParents,
   ) {
     const { reads, branches } = evidence.reading;
     this.selects = branches[0]?.levels.map(({ select }) => select) ?? [];
@@ -106,9 +110,16 @@ export class Placer {
   private subjectOf(call: CallTerm | null | undefined): { text: string; select: Select } | undefined {
     const site = call && argumentSite(call, 0);
     const isAtHand = call?.args[0] && [...call.args[0].variables].every(({ isJoined }) => isJoined);
-    return site?.select && isAtHand && this.selects.includes(site.select)
-      ? { text: textAt(site), select: site.select }
-      : undefined;
+    if (!site?.select || !isAtHand || !this.selects.includes(site.select)) return undefined;
+    const text =
+      call.args[0]?.kind === 'column' ? this.columnIn(site.select, call.args[0].name, textAt(site)) : textAt(site);
+    return text === undefined ? undefined : { text, select: site.select };
+  }
+
+  /** How a new item names a column: outside its own definition, an alias of the same name would hide it. */
+  private columnIn(select: Select, name: string, written: string): string | undefined {
+    const level = this.evidence.reading.branches[0]?.levels.find((one) => one.select === select);
+    return level?.aliases.has(name) && written === quoteName(name) ? qualified(select, written) : written;
   }
 
   /** The view extracts a tuple once and takes its columns out of that. */
@@ -194,9 +205,10 @@ export class Placer {
       });
     const innermost = this.selects.at(-1);
     const source = findColumn(this.evidence.flow.source, document.column);
+    const named = innermost && source && this.columnIn(innermost, source.name, quoteName(source.name));
     const own = innermost &&
-      source && {
-        text: document.sql.startsWith('toJSONString') ? document.sql : quoteName(source.name),
+      named && {
+        text: isJsonType(parseType(source.type)) ? `toJSONString(${named})` : named,
         select: innermost,
         base: [],
       };
@@ -211,10 +223,19 @@ export class Placer {
       const mayBeNull =
         (source && isNullable(parseType(source.type))) ||
         this.origins.some(([{ via }]) => via && /Nullable/.test(via.extraction?.sql ?? ''));
-      const text = mayBeNull && !isPlain ? `ifNull(${anchor.text}, '')` : anchor.text;
+      const start = {
+        ...anchor,
+        text: mayBeNull && (!isPlain || this.parents) ? `ifNull(${anchor.text}, '')` : anchor.text,
+      };
+      const { text, length, aliases } = this.parents?.nearest(start, path, this.within) ?? {
+        text: start.text,
+        length: 0,
+        aliases: [],
+      };
+      const extract = (place: Place, leaf: SqlType, depth: number): string => this.extract(place, leaf, depth);
       return {
-        sql: extractionAlong(text, rest, type, isEmbedded, (place, leaf, depth) => this.extract(place, leaf, depth)),
-        more: [],
+        sql: extractionAlong(text, rest.slice(length), type, (after) => isEmbedded(length + after), extract),
+        more: aliases,
       };
     };
     return { select: anchor.select, rest, write };

@@ -9,7 +9,8 @@ import {
   plainExtraction,
 } from '../infer/expression.js';
 import { isWildcard } from '../model/path.js';
-import { quoteString } from '../sql/quote.js';
+import type { Select } from '../sql/ast.js';
+import { quoteName, quoteString } from '../sql/quote.js';
 import {
   familyOf,
   formatType,
@@ -34,6 +35,12 @@ export type Writer = (place: Place, type: SqlType) => string;
 export function argumentSite({ site, argSpans }: CallTerm, index: number): Site | undefined {
   const span = argSpans.at(index);
   return site && span ? { ...site, start: span.start, end: span.end } : undefined;
+}
+
+/** With its table's name before it, a column's name means the column, whatever aliases there are. */
+export function qualified({ from }: Select, column: string): string | undefined {
+  const table = from?.alias ?? (from?.kind === 'table' ? from.name : undefined);
+  return table === undefined ? undefined : `${quoteName(table)}.${column}`;
 }
 
 /** The place that an extraction reads, as its writer spelled it. */

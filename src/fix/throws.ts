@@ -1,3 +1,4 @@
+import { widenings } from '../infer/widen.js';
 import type { Evidence } from '../measure/evidence.js';
 import { openObservations } from '../rules/judge.js';
 import { viewThrows } from '../rules/view-throws.js';
@@ -9,7 +10,7 @@ import type { Output, ViewReading } from '../view/read-view.js';
 import { type CallTerm, callsIn, effective, type Site } from '../view/term.js';
 import { describeObservation } from './evidence.js';
 import { type Fix, type Operation, type Patch, replace, textAt } from './patch.js';
-import { argumentSite, castOrDefault, rewrites } from './rewrite.js';
+import { argumentSite, castOrDefault, retypeColumn, rewrites } from './rewrite.js';
 
 const GIVES_TEXT =
   /String$|Raw$|^(JSON_VALUE|trim\w*|replace\w+|substring|lower|upper|concat|extract|nullIf|ifNull|coalesce|assumeNotNull|arrayElement|tupleElement)$/i;
@@ -63,10 +64,14 @@ function mends(output: Output, reading: ViewReading): Patch[] {
   const lenient = lenientCalls(output, isNullable(type) ? 'Null' : 'Zero');
   const guard = guardFinalCast(siteOfItem(output, reading), type);
   const stored = reading.reads.filter(({ column, role }) => column === output.name && role === 'stored');
-  // JSONExtract throws on a number that overflows a Decimal, so for those the other way comes first.
-  const direct = stored.flatMap((read) =>
-    familyOf(read.type) === 'decimal' ? rewrites(read, read.type).toReversed() : rewrites(read, read.type),
-  );
+  const direct = stored.flatMap((read) => {
+    if (read.type.kind !== 'scalar' || familyOf(read.type) !== 'decimal') return rewrites(read, read.type);
+    // JSONExtract and the cast into the column both throw on a number that overflows a Decimal.
+    const [wide = read.type] = widenings(read.type, []);
+    return rewrites(read, wide)
+      .toReversed()
+      .map((patch) => [...patch, ...retypeColumn(read, wide)]);
+  });
   return [lenient, ...direct, [...lenient, ...guard], guard].filter((patch) => patch.length > 0);
 }
 

@@ -11,6 +11,7 @@ import type { FlowPlan, Plan, WrittenMigration } from '../model/plan.js';
 import { type Direction, type Runner, type Strategy, stepsOf } from '../model/step.js';
 import { Rehearsal } from '../rehearse/rehearsal.js';
 import { type Draft, draftMigration } from './draft.js';
+import { hasMessages } from './open-messages.js';
 import { type Proposal, proposeChange, requireAllMet } from './propose.js';
 import { type Run, requireFlows, withRun } from './run.js';
 import type { ScanOptions } from './scan-options.js';
@@ -49,6 +50,16 @@ async function planFlow(
   earlier: readonly Planned[],
 ): Promise<Planned> {
   const { signal, onProgress } = run.options;
+  // One flow with no raw layer does not stop a plan of all the others.
+  if (
+    !hasMessages(run, flow) &&
+    !run.options.topic?.length &&
+    !run.options.schema &&
+    run.flows.some((other) => hasMessages(run, other))
+  ) {
+    const reason = 'it stores no messages to plan from. Name it with --topic, and give --brokers or --sample';
+    return { flow, draft: null, left: [{ subject: fullName(flow.source), reason }], met: [] };
+  }
   const rehearsal = new Rehearsal(run.catalog, flow, signal);
   try {
     onProgress?.(`Inspecting ${fullName(flow.target)} (${earlier.length} of ${run.flows.length} flows done)`);

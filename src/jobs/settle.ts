@@ -7,8 +7,9 @@ import type { Loss, Replay } from '../measure/replay.js';
 import { tryFlow } from '../measure/trial.js';
 import type { ColumnChange } from '../model/change.js';
 import type { Flow } from '../model/flow.js';
-import { pathId, startsWith } from '../model/path.js';
+import { formatPath, pathId, startsWith } from '../model/path.js';
 import { countOf } from '../model/tally.js';
+import { shellCommand } from '../model/text.js';
 import { RARE_SHARE } from '../rules/type-mismatch.js';
 
 /** Says why a change to a column of the target cannot be made. */
@@ -20,6 +21,17 @@ export interface Settled {
   readonly done: readonly Fix[];
   /** Each with the reason. */
   readonly failed: ReadonlyMap<Fix, string>;
+}
+
+interface Refusal {
+  readonly change: ColumnChange;
+  readonly reason: string;
+}
+
+function withWayForward({ change, reason }: Refusal, { path }: Fix): string {
+  if (change.kind === 'add') return reason;
+  const addition = `${path ? formatPath(path) : 'PATH'}:${change.type}=${change.name}_v2`;
+  return `${reason}. Put the field in a sibling column with ${shellCommand('--add', addition)}`;
 }
 
 /** Errors that a patch causes, as against a server in trouble. */
@@ -96,16 +108,18 @@ export async function settle(original: Flow, evidence: Evidence, fixes: readonly
       evidence.reading,
       passing.map(([, patch]) => patch),
     );
-    const reasons = new Map<string, string | null>();
-    for (const change of columnChanges(original.target, edited.target, () => ''))
-      reasons.set(change.name, await veto(change));
+    const refusals = new Map<string, Refusal>();
+    for (const change of columnChanges(original.target, edited.target, () => '')) {
+      const reason = await veto(change);
+      if (reason) refusals.set(change.name, { change, reason });
+    }
     for (const [fix, patch] of attempts) {
       const changesColumn = patch.some(
         (one) => one.kind === 'column' || (one.kind === 'retype' && 'targetColumn' in one.holder),
       );
-      const reason = !failing.has(fix) && changesColumn ? reasons.get(fix.output) : null;
-      if (reason && !vetoes.has(fix)) vetoes.set(fix, reason);
-      if (reason || failing.has(fix)) tried.set(fix, (tried.get(fix) ?? 0) + 1);
+      const refusal = !failing.has(fix) && changesColumn ? refusals.get(fix.output) : undefined;
+      if (refusal && !vetoes.has(fix)) vetoes.set(fix, withWayForward(refusal, fix));
+      if (refusal || failing.has(fix)) tried.set(fix, (tried.get(fix) ?? 0) + 1);
       else settled.set(fix, patch);
     }
   }

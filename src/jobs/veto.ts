@@ -2,7 +2,7 @@ import { QueryError } from '../clickhouse/errors.js';
 import { countLostValues } from '../measure/stored-values.js';
 import type { ModifyColumn } from '../model/change.js';
 import { type Flow, fullName, isOlderThan } from '../model/flow.js';
-import { listSome, plural, shellCommand } from '../model/text.js';
+import { listSome, plural } from '../model/text.js';
 import { tiesOf, viewsUsing, whyUnalterable } from '../plan/limits.js';
 import type { Rehearsal } from '../rehearse/rehearsal.js';
 import { familyOf, isNullable, isNumeric, parseType } from '../sql/types.js';
@@ -51,7 +51,7 @@ async function whyTypeStays(
   return whyStoredValuesBreak(site, flow, change);
 }
 
-/** Says why a change to a column of the target cannot be made, and what to do in its place. */
+/** Says why a change to a column of the target cannot be made. */
 export function vetoFor(site: Site, flow: Flow, rehearsal: Rehearsal): Veto {
   const isNameless = site.isOffline && flow.view.ownsTarget;
   const unalterable = isNameless
@@ -66,9 +66,6 @@ export function vetoFor(site: Site, flow: Flow, rehearsal: Rehearsal): Veto {
     const key = JSON.stringify([name, type, change.defaultExpression]);
     if (!answers.has(key)) answers.set(key, whyTypeStays(site, flow, rehearsal, change));
     const reason = await answers.get(key);
-    const sibling = shellCommand(`PATH:${type}=${name}_v2`);
-    return reason
-      ? `${name} cannot become ${type}: ${reason}. Put the field in a sibling column with --add ${sibling}`
-      : null;
+    return reason ? `${name} cannot become ${type}: ${reason}` : null;
   };
 }

@@ -85,6 +85,8 @@ function enumCases({ args }: ScalarType): Cases {
 const DAY = 86_400;
 /** An epoch from 2000 to 2100 has the size of one unit only. */
 const [PLAUSIBLE_FROM, PLAUSIBLE_TO] = [946_684_800, 4_102_444_800];
+/** The end of DateTime64's range. */
+const LAST_SECOND = 10_413_792_000;
 const UNITS = [1, 1e3, 1e6, 1e9];
 
 function timeCases(type: ScalarType, isScaled: boolean): Cases {
@@ -92,10 +94,11 @@ function timeCases(type: ScalarType, isScaled: boolean): Cases {
   const scale = scaleOf(type);
   const seconds = isDate ? `(toInt64(toDate32(${STORED})) * ${DAY})` : `toFloat64(${STORED})`;
   // A Date keeps the day, in a time zone that is not known here.
-  const slack = isDate ? 1.6 * DAY : isScaled ? 1 : 2e-6;
+  const slack = isDate ? 1.6 * DAY : 1;
   const isNear = (expected: string): string => `abs(${seconds} - ${expected}) < ${slack}`;
   const plausible = UNITS.map((unit) => `${NUMBER} / ${unit} BETWEEN ${PLAUSIBLE_FROM} AND ${PLAUSIBLE_TO}`);
-  const inUnit = UNITS.map((unit) => isNear(`${NUMBER} / ${unit}`));
+  const isExactly = (unit: number): string => `abs(${seconds} * ${unit} - ${NUMBER}) <= 1e-15 * abs(${NUMBER})`;
+  const inUnit = UNITS.map((unit) => (isDate || isScaled ? isNear(`${NUMBER} / ${unit}`) : isExactly(unit)));
   const parsed = `toFloat64(parseDateTime64BestEffortOrNull(${TEXT}, 3, 'UTC'))`;
   const distance = `round(abs(${seconds} - ${parsed}), 2)`;
   const hasZone = matches(/:\d\d[.,\d]* ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$/);
@@ -105,7 +108,7 @@ function timeCases(type: ScalarType, isScaled: boolean): Cases {
     [`${SPELLED} = ${TEXT}`, kept],
     [`${matches(/^(19|20)\d{6}(\d{6})?$/)} AND startsWith(replaceRegexpAll(${SPELLED}, '\\\\D', ''), ${TEXT})`, kept],
     ...plausible.map((condition, index) => [`${IS_NUMBER} AND ${condition} AND NOT ${inUnit[index]}`, lost] as const),
-    [`${IS_NUMBER} AND (${[...inUnit, isNear(`${NUMBER} * ${DAY}`)].join(' OR ')})`, kept],
+    [`${IS_NUMBER} AND ${seconds} < ${LAST_SECOND} AND (${[...inUnit, isExactly(1 / DAY)].join(' OR ')})`, kept],
     [IS_NUMBER, lost],
     [`NOT ${IS_STRING} OR NOT ${matches(/\d\D*\d\D*\d\D*\d/)}`, mismatched],
     // Go and MySQL write "no time" like this.

@@ -151,7 +151,7 @@ export function groupsOf({ findings }: FlowReport): Finding[][] {
 
 /** How to start a baseline, where the lack of one is why fields are reported. */
 export function baselineHint({ flows }: Report, { config }: ReportOptions): { text: string; command: string } | null {
-  const isUnreviewed = ({ rule, severity }: Finding): boolean => rule === 'new-field' && severity === 'warning';
+  const isUnreviewed = ({ rule, accept }: Finding): boolean => rule === 'new-field' && accept !== null;
   const lacking = flows.filter((flow) => !flow.hasBaseline && flow.findings.some(isUnreviewed));
   const [first, second] = lacking;
   if (!first) return null;

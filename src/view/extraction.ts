@@ -68,7 +68,9 @@ function describe({ name, args }: CallTerm): Extraction | undefined {
   if (/^JSON_(VALUE|QUERY|EXISTS)$/i.test(name)) {
     const steps = parseJsonPath(stringOf(rest[0]));
     const isValue = /VALUE/i.test(name);
-    return steps && { steps, type: isValue ? STRING : UNKNOWN, isPresence: /EXISTS/i.test(name) };
+    return (
+      steps && { steps, type: isValue ? STRING : UNKNOWN, isPresence: /EXISTS/i.test(name), isUnaligned: !isValue }
+    );
   }
   const [, loose, suffix] = /^(?:JSONExtract|(simpleJSON|visitParam)(?:Extract)?)(\w*?)$/.exec(name) ?? [];
   if (suffix === undefined) return undefined;
