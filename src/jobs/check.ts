@@ -2,7 +2,6 @@ import { compareReplicas } from '../catalog/replicas.js';
 import { namesOf } from '../catalog/select.js';
 import { readConsumerStates } from '../measure/consumers.js';
 import type { Evidence } from '../measure/evidence.js';
-import { measureStoredRows } from '../measure/stored-rows.js';
 import { messageOf } from '../model/error.js';
 import type { Finding, FlowReport, Report } from '../model/finding.js';
 import type { BrokenChain, Flow } from '../model/flow.js';
@@ -70,10 +69,10 @@ function reportOn(run: Run, evidence: Evidence): FlowReport {
 
 async function checkFlow(run: Run, flow: Flow, options: CheckOptions): Promise<FlowReport> {
   try {
-    return await withinTimeout(run, async (signal) => {
-      const evidence = await inspectFlow(run, flow, signal, options);
-      return reportOn(run, { ...evidence, storedRows: await measureStoredRows(evidence) });
-    });
+    return reportOn(
+      run,
+      await withinTimeout(run, (signal) => inspectFlow(run, flow, signal, { ...options, comparesRows: true })),
+    );
   } catch (error) {
     options.signal?.throwIfAborted();
     return { ...namesOf(flow), status: 'unchecked', ...NOTHING_SEEN, reason: messageOf(error), findings: [] };

@@ -1,5 +1,6 @@
 import { handleOf } from '../catalog/select.js';
-import { type Evidence, measureFlow } from '../measure/evidence.js';
+import type { Evidence } from '../measure/evidence.js';
+import { measureFlow } from '../measure/flow.js';
 import type { Messages } from '../measure/messages.js';
 import { DriftError } from '../model/error.js';
 import { type Flow, sameTable } from '../model/flow.js';
@@ -12,6 +13,8 @@ export interface InspectOptions {
   readonly showValues?: boolean | undefined;
   /** For `plan`, which needs every kind of every path. */
   readonly isDetailed?: boolean;
+  /** For `check`, which also compares the messages with the target's rows. */
+  readonly comparesRows?: boolean;
   /** Messages that are open already. */
   readonly messages?: Messages | undefined;
   /** The same for those that are made up from `--schema`. */
@@ -27,6 +30,10 @@ export async function withinTimeout<T>({ limits }: Run, work: (signal: AbortSign
   const timer = setTimeout(() => controller.abort(reason), limits.timeoutSeconds * 1000);
   try {
     return await work(controller.signal);
+  } catch (error) {
+    // Queries that ran beside the one that failed are cancelled.
+    controller.abort(error);
+    throw error;
   } finally {
     clearTimeout(timer);
   }
@@ -63,7 +70,11 @@ export async function inspectFlow(
   // The schema's review has its maps too.
   const review = schema?.review ?? measuring.review;
   const connection = messages.connection.until(signal);
-  const real = await measureFlow(flow, { ...messages, connection }, { ...measuring, review });
+  const real = await measureFlow(
+    flow,
+    { ...messages, connection },
+    { ...measuring, review, comparesRows: options.comparesRows },
+  );
   if (!schema) return real;
   if (real.window.messages > 0 || real.filterError || real.unrouted || real.rejections.length > 0)
     return { ...real, schema, descriptions: schema.descriptions };

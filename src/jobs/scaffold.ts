@@ -1,7 +1,8 @@
 import { existsSync } from 'node:fs';
 import { loadReviews } from '../config/reviews.js';
 import { callPerColumn, type FirstColumn, firstColumns, singleCall } from '../fix/first-columns.js';
-import { type Evidence, measureFlow } from '../measure/evidence.js';
+import type { Evidence } from '../measure/evidence.js';
+import { measureFlow } from '../measure/flow.js';
 import type { Messages } from '../measure/messages.js';
 import { loadPlainMessages } from '../messages/inputs.js';
 import { readUpMigrations } from '../migrations/read.js';

@@ -1,7 +1,8 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { type Evidence, type MeasureOptions, measureFlow } from '../measure/evidence.js';
+import type { Evidence } from '../measure/evidence.js';
+import { type MeasureOptions, measureFlow } from '../measure/flow.js';
 import type { Messages } from '../measure/messages.js';
 import { decidesFilter, keepCertain } from '../measure/schema.js';
 import { type Flow, isKafka } from '../model/flow.js';

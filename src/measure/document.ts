@@ -12,7 +12,6 @@ import {
 import { countOf, type Tally } from '../model/tally.js';
 import { type Expectation, expectationsOf } from '../view/expectations.js';
 import { ReadTree } from '../view/read-tree.js';
-import type { Definitions } from '../view/term.js';
 import type { Document } from '../view/value.js';
 import { buildGate } from './gate.js';
 import { profileThroughGate } from './gated-profile.js';
@@ -113,18 +112,13 @@ async function measurePresences(
 }
 
 /** Follows up what the profile shows. For a clean document it runs no query. */
-export async function examineDocument(
-  scan: Scan,
-  profiled: Profiled,
-  readers: Readers,
-  definitions: Definitions,
-): Promise<DocumentEvidence> {
+export async function examineDocument(scan: Scan, profiled: Profiled, readers: Readers): Promise<DocumentEvidence> {
   const { document, tree, coverage, profile } = profiled;
   const { root } = profile;
   const unverified = readers.flatMap(({ reading }) => reading.outputs).filter(({ isUnverified }) => isUnverified);
   if (unverified.length > 0) {
     const paths = coverage.unread(root).flatMap(({ node }) => nodesUnder(node).map(({ path }) => path));
-    const read = await probeUnverified(scan, document.column, unverified, paths, definitions);
+    const read = await probeUnverified(scan, document.column, unverified, paths);
     // The keys of a map cannot be taken out one by one.
     const inMaps = paths.filter(
       (path) => isWildcard(path.at(-1) ?? '') && read.some((one) => one.length === path.length - 1),

@@ -77,7 +77,7 @@ function scalarsWithin(capacities: readonly Capacity[]): string[] {
   const nineteenDigits = most('integer') >= 19 ? [String.raw`[1-8]\d{18}`] : [];
   return [
     ...(most('string') > 0 ? [STRING] : []),
-    ...(most('bool') > 0 ? ['true|false'] : []),
+    ...(most('bool') > 0 ? ['(?:true|false)'] : []),
     ...(digits > 0 ? [`${sign}\\d{1,${digits}}${fraction}`, ...nineteenDigits] : []),
   ];
 }

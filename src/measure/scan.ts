@@ -44,6 +44,15 @@ export class Scan {
     return `FROM ${this.messages.table}${where}`;
   }
 
+  /** Whether queries run under the view's SETTINGS: it has some, and the server has not refused them. */
+  get hasSettings(): boolean {
+    return this.parts.settings.text !== null;
+  }
+
+  get definitions(): Definitions {
+    return this.parts.definitions;
+  }
+
   get slice(): string {
     return this.parts.slice;
   }

@@ -60,8 +60,14 @@ export async function measureStaleRows(pairing: Pairing, counts: RowCounts): Pro
   const { time, branches, window } = pairing;
   const { slices, limit } = slicesOf(counts, pairing);
   if (slices.length === 0) return null;
+  const range = (column: string, [first, last]: Slice): string =>
+    `${column} >= toDateTime(${first}) AND ${column} < toDateTime(${last + 1})`;
+  const buckets = slices.map(([first]) => Math.floor(first / pairing.bucketSeconds));
+  // Many slices mean few rows, which cost less to read than so many ranges cost to analyse.
   const inSlices = (column: string): string =>
-    `(${slices.map(([first, last]) => `${column} >= toDateTime(${first}) AND ${column} < toDateTime(${last + 1})`).join(' OR ')})`;
+    slices.length > 2 * FEWEST_SLICES
+      ? `(${range(column, [slices[0]?.[0] ?? 0, slices.at(-1)?.[1] ?? 0])} AND ${pairing.bucketOf(column)} IN (${buckets}))`
+      : `(${slices.map((slice) => range(column, slice)).join(' OR ')})`;
   const stored = quoteName(time.column.name);
 
   /** Each probe is a set of columns that are compared as one. */

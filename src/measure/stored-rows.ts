@@ -31,8 +31,8 @@ async function findGap(pairing: Pairing, notes: string[]): Promise<{ gap: RowGap
 
 /** Compares the window's messages with the rows that the target holds. What cannot be judged becomes a note. */
 export async function measureStoredRows(evidence: Evidence): Promise<StoredRows> {
-  const { flow, window, inspected } = evidence;
-  if (window.scan.messages.origin !== 'source' || inspected === 0) return { gap: null, stale: null, notes: [] };
+  const { flow, window } = evidence;
+  if (window.scan.messages.origin !== 'source') return { gap: null, stale: null, notes: [] };
   const pairing = Pairing.of(evidence);
   if (typeof pairing === 'string') return { gap: null, stale: null, notes: [`${BOTH} not checked: ${pairing}`] };
   const notes: string[] = [];

@@ -3,7 +3,7 @@ import { isWildcard, keyOf, type Path } from '../model/path.js';
 import { quoteName, quoteString } from '../sql/quote.js';
 import { perMessage } from '../view/enclose.js';
 import type { Output } from '../view/read-view.js';
-import { type Definitions, withDefinitions } from '../view/term.js';
+import { withDefinitions } from '../view/term.js';
 import type { Scan } from './scan.js';
 
 const MESSAGES_A_KEY = 20;
@@ -14,13 +14,7 @@ const VALUE = String.raw`\\*"\s*:\s*(\\*"(?:[^"\\]|\\[^"])*\\*"|[\w.+-]+|([\[{])
 const lastKey = (path: Path): string | undefined => path.findLast((segment) => !isWildcard(segment));
 
 /** The keys among these whose removal changes the output in some message. */
-async function keysThatMatter(
-  scan: Scan,
-  column: string,
-  output: Output,
-  keys: readonly string[],
-  definitions: Definitions,
-): Promise<string[]> {
+async function keysThatMatter(scan: Scan, column: string, output: Output, keys: readonly string[]): Promise<string[]> {
   const message = quoteName(column);
   const others = [...output.term.columns]
     .filter((name) => name !== column)
@@ -36,7 +30,7 @@ async function keysThatMatter(
   const digest = perMessage(`cityHash64(toString(tuple(${output.term.sql})))`, output.enclosures);
   const changes = withDefinitions(
     `SELECT _drift_key, uniqExact(${digest}) AS _drift_results FROM (${pairs}) GROUP BY _drift_key, _drift_row`,
-    definitions,
+    scan.definitions,
   );
   try {
     const rows = await scan.rows<{ _drift_key: string }>(
@@ -48,8 +42,8 @@ async function keysThatMatter(
     // Throwing without the key is a change too.
     if (keys.length === 1) return [...keys];
     const half = Math.ceil(keys.length / 2);
-    const first = await keysThatMatter(scan, column, output, keys.slice(0, half), definitions);
-    return [...first, ...(await keysThatMatter(scan, column, output, keys.slice(half), definitions))];
+    const first = await keysThatMatter(scan, column, output, keys.slice(0, half));
+    return [...first, ...(await keysThatMatter(scan, column, output, keys.slice(half)))];
   }
 }
 
@@ -62,13 +56,12 @@ export async function probeUnverified(
   column: string,
   outputs: readonly Output[],
   paths: readonly Path[],
-  definitions: Definitions,
 ): Promise<Path[]> {
   const keys = [...new Set(paths.flatMap((path) => lastKey(path) ?? []).map(keyOf))].slice(0, MOST_KEYS);
   const matter = new Set<string>();
   for (const output of keys.length > 0 ? outputs : []) {
     if (!output.term.isReplayable || !output.term.isDeterministic || !output.term.columns.has(column)) continue;
-    for (const key of await keysThatMatter(scan, column, output, keys, definitions)) matter.add(key);
+    for (const key of await keysThatMatter(scan, column, output, keys)) matter.add(key);
   }
   return paths.filter((path) => matter.has(keyOf(lastKey(path) ?? '')));
 }
