@@ -1,5 +1,5 @@
-import { kafkaColumnOf } from '../measure/dotted-columns.js';
 import type { Evidence } from '../measure/evidence.js';
+import { kafkaColumnOf } from '../measure/loss/dotted-columns.js';
 import { openObservations } from '../rules/judge.js';
 import { rejectedRows } from '../rules/rejected-rows.js';
 import { unfilledColumn } from '../rules/unfilled-column.js';

@@ -1,6 +1,6 @@
 import { freeName, nameFor } from '../infer/names.js';
 import type { Evidence } from '../measure/evidence.js';
-import { castCannotFail } from '../measure/proof.js';
+import { castCannotFail } from '../measure/loss/proof.js';
 import type { Column } from '../model/flow.js';
 import { openObservations } from '../rules/judge.js';
 import { unfedColumn } from '../rules/unfed-column.js';

@@ -12,7 +12,7 @@ import { typedTableFixes } from '../fix/typed-table.js';
 import { unstoredFixes } from '../fix/unstored.js';
 import type { Evidence } from '../measure/evidence.js';
 import { exampleRows } from '../measure/examples.js';
-import { typesOf } from '../measure/output-types.js';
+import { typesOf } from '../measure/loss/output-types.js';
 import { messagesFor } from '../measure/trial.js';
 import type { FlowChange, LeftToPerson } from '../model/change.js';
 import { DriftError } from '../model/error.js';

@@ -3,7 +3,7 @@ import { applyPatches, conflict } from '../fix/apply.js';
 import { columnChanges } from '../fix/difference.js';
 import type { Fix, Patch } from '../fix/patch.js';
 import type { Evidence } from '../measure/evidence.js';
-import type { Loss, Replay } from '../measure/replay.js';
+import type { Loss, Replay } from '../measure/loss/replay.js';
 import { tryFlow } from '../measure/trial.js';
 import type { ColumnChange } from '../model/change.js';
 import type { Flow } from '../model/flow.js';

@@ -1,5 +1,5 @@
 import { QueryError } from '../clickhouse/errors.js';
-import { countLostValues } from '../measure/stored-values.js';
+import { countLostValues } from '../measure/rows/stored-values.js';
 import type { ModifyColumn } from '../model/change.js';
 import { type Flow, fullName, isOlderThan } from '../model/flow.js';
 import { listSome, plural } from '../model/text.js';

@@ -4,10 +4,10 @@ import type { Review } from '../model/review.js';
 import type { Shape } from '../model/shape.js';
 import type { ReadOptions, ViewReading } from '../view/read-view.js';
 import type { DocumentEvidence, Profiled } from './document.js';
-import type { UnfilledColumn } from './dotted-columns.js';
-import type { Rejection } from './rejections.js';
-import type { Replay, RootsOf } from './replay.js';
-import type { Unrouted } from './unrouted.js';
+import type { UnfilledColumn } from './loss/dotted-columns.js';
+import type { Rejection } from './loss/rejections.js';
+import type { Replay, RootsOf } from './loss/replay.js';
+import type { Unrouted } from './paths/unrouted.js';
 import type { Window } from './window.js';
 
 /** All that was measured about a flow. The rules are pure functions of it. */

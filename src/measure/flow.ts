@@ -17,19 +17,19 @@ import {
   type Readers,
   readableMessages,
 } from './document.js';
-import { findUnfilledColumns, kafkaColumnOf } from './dotted-columns.js';
 import { type Evidence, rootsIn } from './evidence.js';
 import { valuesAt } from './json-sql.js';
+import { findUnfilledColumns, kafkaColumnOf } from './loss/dotted-columns.js';
+import { withoutSettingsDoubts } from './loss/refused-settings.js';
+import { measureRejections } from './loss/rejections.js';
+import { replay } from './loss/replay.js';
 import { chooseMeaning } from './meaning.js';
 import type { Messages } from './messages.js';
-import { readNeighbours, type Sibling } from './readers.js';
-import { withoutSettingsDoubts } from './refused-settings.js';
-import { measureRejections } from './rejections.js';
-import { replay } from './replay.js';
+import { readNeighbours, type Sibling } from './paths/readers.js';
+import type { Reader } from './paths/unread.js';
+import { measureUnrouted } from './paths/unrouted.js';
+import { measureStoredRows } from './rows/stored-rows.js';
 import { Scan } from './scan.js';
-import { measureStoredRows } from './stored-rows.js';
-import type { Reader } from './unread.js';
-import { measureUnrouted } from './unrouted.js';
 import { openWindow, type Window } from './window.js';
 
 export interface MeasureOptions {

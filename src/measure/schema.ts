@@ -9,7 +9,7 @@ import type { ViewReading } from '../view/read-view.js';
 import type { Read } from '../view/reads.js';
 import type { DocumentEvidence } from './document.js';
 import type { Evidence } from './evidence.js';
-import type { Replay } from './replay.js';
+import type { Replay } from './loss/replay.js';
 
 /** Columns whose values are a part of all strings, or of all numbers: a schema that says no more may mean that part. */
 const NARROWER: Readonly<Record<string, readonly Family[]>> = {

@@ -2,8 +2,8 @@ import { type Flow, findColumn } from '../model/flow.js';
 import { quoteName, quoteString } from '../sql/quote.js';
 import { readView } from '../view/read-view.js';
 import { type Evidence, rootsIn } from './evidence.js';
+import { type Replay, replay } from './loss/replay.js';
 import type { Messages } from './messages.js';
-import { type Replay, replay } from './replay.js';
 import { certainReplay } from './schema.js';
 
 /**

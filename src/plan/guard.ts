@@ -1,6 +1,6 @@
 // A guard counts what is there and wrong, so it passes before its migration, after it, and at every point between.
 import { everyShard, named, systemTable } from '../catalog/cluster.js';
-import { lossCondition } from '../measure/stored-values.js';
+import { lossCondition } from '../measure/rows/stored-values.js';
 import type { ColumnChange, FlowChange, ModifyColumn } from '../model/change.js';
 import {
   type Catalog,

@@ -1,6 +1,6 @@
 // What `value-loss` and `type-mismatch` share.
 import { type Evidence, rootsIn } from '../measure/evidence.js';
-import type { Loss } from '../measure/replay.js';
+import type { Loss } from '../measure/loss/replay.js';
 import { type Path, pathId } from '../model/path.js';
 import { hasKind, nodesMatching, type ProfileNode } from '../model/profile.js';
 import { countOf } from '../model/tally.js';

@@ -1,4 +1,4 @@
-import type { Cause } from '../measure/malformed.js';
+import type { Cause } from '../measure/paths/malformed.js';
 import { rejectedRows } from './rejected-rows.js';
 import type { Rule } from './rule.js';
 

@@ -1,6 +1,6 @@
 import type { DocumentEvidence, Presence } from '../measure/document.js';
 import type { Evidence } from '../measure/evidence.js';
-import { CHANCE } from '../measure/renames.js';
+import { CHANCE } from '../measure/paths/renames.js';
 import { formatPath, isWildcard, type Path, samePath } from '../model/path.js';
 import { nodeAt } from '../model/profile.js';
 import { addTallies, countOf, filterTally, seriesOf, type Tally } from '../model/tally.js';

@@ -1,6 +1,6 @@
 // What `view-throws` and `malformed-message` say of the rows that a typed Kafka table's own parser refuses.
 import type { Evidence } from '../measure/evidence.js';
-import type { Rejection } from '../measure/rejections.js';
+import type { Rejection } from '../measure/loss/rejections.js';
 import type { Observation } from './rule.js';
 
 function describe({ cause, column }: Rejection): Pick<Observation, 'message' | 'fix'> {

@@ -1,6 +1,6 @@
 import type { DocumentEvidence } from '../measure/document.js';
 import type { Evidence } from '../measure/evidence.js';
-import { keepsAnything } from '../measure/proof.js';
+import { keepsAnything } from '../measure/loss/proof.js';
 import { isWildcard, samePath } from '../model/path.js';
 import { EMPTY_KINDS, type Kind, kindsOf, nodesMatching, tallyOf } from '../model/profile.js';
 import { addTallies, countOf } from '../model/tally.js';

@@ -1,4 +1,4 @@
-import type { Throw } from '../measure/replay.js';
+import type { Throw } from '../measure/loss/replay.js';
 import { takesValue } from '../view/read-tree.js';
 import { rejectedRows } from './rejected-rows.js';
 import type { Observation, Rule } from './rule.js';

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { inspectFlow } from '../../src/jobs/inspect.js';
 import { withRun } from '../../src/jobs/run.js';
-import { measureStoredRows } from '../../src/measure/stored-rows.js';
+import { measureStoredRows } from '../../src/measure/rows/stored-rows.js';
 import { PASSWORDS } from '../support/engine.js';
 import { times, useLab } from '../support/lab.js';
 

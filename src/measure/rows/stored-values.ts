@@ -1,9 +1,9 @@
-import { everyShard } from '../catalog/cluster.js';
-import { type Connection, oneRow } from '../clickhouse/connection.js';
-import type { ModifyColumn } from '../model/change.js';
-import type { Flow } from '../model/flow.js';
-import { quoteName, quoteString } from '../sql/quote.js';
-import { familyOf, formatType, isNumeric, parseType, type ScalarType, type SqlType, scalar } from '../sql/types.js';
+import { everyShard } from '../../catalog/cluster.js';
+import { type Connection, oneRow } from '../../clickhouse/connection.js';
+import type { ModifyColumn } from '../../model/change.js';
+import type { Flow } from '../../model/flow.js';
+import { quoteName, quoteString } from '../../sql/quote.js';
+import { familyOf, formatType, isNumeric, parseType, type ScalarType, type SqlType, scalar } from '../../sql/types.js';
 
 type TupleType = Extract<SqlType, { kind: 'tuple' }>;
 

@@ -1,7 +1,7 @@
 // SQL that compares a value's JSON text with what was stored for it. Nothing here can throw.
-import { quoteString } from '../sql/quote.js';
-import { familyOf, type ScalarType, scaleOf } from '../sql/types.js';
-import type { Field } from '../view/value.js';
+import { quoteString } from '../../sql/quote.js';
+import { familyOf, type ScalarType, scaleOf } from '../../sql/types.js';
+import type { Field } from '../../view/value.js';
 
 /** Ordered, so that the least is the best of several fallbacks and the greatest is the worst of several elements. */
 export const VERDICT = { kept: 0, lost: 1, mismatched: 2 } as const;

@@ -1,22 +1,22 @@
 // Runs the view's real expressions over the messages, to see what they lose and where they throw.
-import { isDataError, QueryError } from '../clickhouse/errors.js';
-import { findColumn, type Table } from '../model/flow.js';
-import type { ProfileNode } from '../model/profile.js';
-import type { Tally } from '../model/tally.js';
-import { quoteString } from '../sql/quote.js';
-import { familyOf, formatType, isNullable, isNumeric, parseType, type SqlType, withNullable } from '../sql/types.js';
-import { convertedType } from '../view/conversion.js';
-import { perMessage } from '../view/enclose.js';
-import { cannotThrow, withNullsForErrors } from '../view/harmless.js';
-import { takesValue } from '../view/read-tree.js';
-import type { Output, ViewReading } from '../view/read-view.js';
-import type { Read } from '../view/reads.js';
-import { callsIn, effective, type Term } from '../view/term.js';
-import type { Document } from '../view/value.js';
+import { isDataError, QueryError } from '../../clickhouse/errors.js';
+import { findColumn, type Table } from '../../model/flow.js';
+import type { ProfileNode } from '../../model/profile.js';
+import type { Tally } from '../../model/tally.js';
+import { quoteString } from '../../sql/quote.js';
+import { familyOf, formatType, isNullable, isNumeric, parseType, type SqlType, withNullable } from '../../sql/types.js';
+import { convertedType } from '../../view/conversion.js';
+import { perMessage } from '../../view/enclose.js';
+import { cannotThrow, withNullsForErrors } from '../../view/harmless.js';
+import { takesValue } from '../../view/read-tree.js';
+import type { Output, ViewReading } from '../../view/read-view.js';
+import type { Read } from '../../view/reads.js';
+import { callsIn, effective, type Term } from '../../view/term.js';
+import type { Document } from '../../view/value.js';
+import { ask, type Probe } from '../probes.js';
+import type { Scan } from '../scan.js';
 import { typesOf } from './output-types.js';
-import { ask, type Probe } from './probes.js';
 import { castCannotFail, isProven } from './proof.js';
-import type { Scan } from './scan.js';
 import { VERDICT, verdictOn } from './verdict.js';
 
 export interface Loss {

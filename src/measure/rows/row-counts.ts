@@ -1,5 +1,5 @@
-import { quoteName } from '../sql/quote.js';
-import { familyOf, isTemporal, parseType } from '../sql/types.js';
+import { quoteName } from '../../sql/quote.js';
+import { familyOf, isTemporal, parseType } from '../../sql/types.js';
 import { isKey, isTime, type Pairing, secondsOf } from './pairing.js';
 
 const IN_FLIGHT_SECONDS = 300;

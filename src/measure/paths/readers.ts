@@ -1,9 +1,9 @@
-import { DriftError } from '../model/error.js';
-import { type Flow, fullName, type Link } from '../model/flow.js';
-import type { Review } from '../model/review.js';
-import { SLICE_SIZES } from '../model/tally.js';
-import { type ReadOptions, readView, type ViewReading } from '../view/read-view.js';
-import { areDisjoint } from '../view/routing.js';
+import { DriftError } from '../../model/error.js';
+import { type Flow, fullName, type Link } from '../../model/flow.js';
+import type { Review } from '../../model/review.js';
+import { SLICE_SIZES } from '../../model/tally.js';
+import { type ReadOptions, readView, type ViewReading } from '../../view/read-view.js';
+import { areDisjoint } from '../../view/routing.js';
 import type { Reader } from './unread.js';
 
 /** A view on the source, with what people have decided about it. */

@@ -1,5 +1,5 @@
-import type { RowGap } from '../model/health.js';
-import { quoteName } from '../sql/quote.js';
+import type { RowGap } from '../../model/health.js';
+import { quoteName } from '../../sql/quote.js';
 import { hashOf, isKey, isTime, isTopic, type Pairing, secondsOf } from './pairing.js';
 import type { RowCounts } from './row-counts.js';
 

@@ -1,7 +1,7 @@
-import type { Tally } from '../model/tally.js';
-import { quoteString } from '../sql/quote.js';
-import { ask } from './probes.js';
-import type { Scan } from './scan.js';
+import type { Tally } from '../../model/tally.js';
+import { quoteString } from '../../sql/quote.js';
+import { ask } from '../probes.js';
+import type { Scan } from '../scan.js';
 
 const STRING = quoteString(/"(?:[^"\\]|\\.)*"/.source);
 const isIn = (text: string, pattern: RegExp): string => `match(${text}, ${quoteString(pattern.source)})`;

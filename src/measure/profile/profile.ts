@@ -1,10 +1,10 @@
-import { ANY_KEY, ELEMENTS, formatPath, type Path, pathId, samePath, segmentOf, startsWith } from '../model/path.js';
-import { emptyNode, hasKind, KINDS, nodesUnder, type ProfileNode, record } from '../model/profile.js';
-import { compareText, formatCount } from '../model/text.js';
-import type { ReadTree } from '../view/read-tree.js';
+import { ANY_KEY, ELEMENTS, formatPath, type Path, pathId, samePath, segmentOf, startsWith } from '../../model/path.js';
+import { emptyNode, hasKind, KINDS, nodesUnder, type ProfileNode, record } from '../../model/profile.js';
+import { compareText, formatCount } from '../../model/text.js';
+import type { ReadTree } from '../../view/read-tree.js';
+import type { Scan } from '../scan.js';
 import { type Descent, type DescentRow, descentQuery, type MapSpec, MOST_GROUPS, ROOT } from './descent.js';
 import { fieldsOfMap } from './maps.js';
-import type { Scan } from './scan.js';
 
 const MOST_LEVELS = 24;
 /** A new subtree is one finding however deep it goes, so only a detailed profile follows it further than this. */

@@ -1,6 +1,6 @@
 // Finds a read path that gave way to an unread sibling. docs/rules.md has the thresholds.
 import { distance } from 'fastest-levenshtein';
-import { isWildcard, keyOf, type Path, samePath } from '../model/path.js';
+import { isWildcard, keyOf, type Path, samePath } from '../../model/path.js';
 import {
   ARRAY_KINDS,
   hasKind,
@@ -11,14 +11,14 @@ import {
   type ProfileNode,
   TEXT_KINDS,
   tallyOf,
-} from '../model/profile.js';
-import { addTallies, countOf, filterTally, NO_MESSAGES, seriesOf, type Tally } from '../model/tally.js';
-import { quoteString } from '../sql/quote.js';
-import { familyOf } from '../sql/types.js';
-import { type ReadTree, takesValue } from '../view/read-tree.js';
-import { valuesAt } from './json-sql.js';
-import { ask } from './probes.js';
-import type { Scan } from './scan.js';
+} from '../../model/profile.js';
+import { addTallies, countOf, filterTally, NO_MESSAGES, seriesOf, type Tally } from '../../model/tally.js';
+import { quoteString } from '../../sql/quote.js';
+import { familyOf } from '../../sql/types.js';
+import { type ReadTree, takesValue } from '../../view/read-tree.js';
+import { valuesAt } from '../json-sql.js';
+import { ask } from '../probes.js';
+import type { Scan } from '../scan.js';
 import type { Unread } from './unread.js';
 
 export interface Rename {

@@ -1,8 +1,8 @@
-import { listSome } from '../model/text.js';
-import { isTemporal } from '../sql/types.js';
-import { isCast } from '../view/conversion.js';
-import type { Output } from '../view/read-view.js';
-import { callsIn } from '../view/term.js';
+import { listSome } from '../../model/text.js';
+import { isTemporal } from '../../sql/types.js';
+import { isCast } from '../../view/conversion.js';
+import type { Output } from '../../view/read-view.js';
+import { callsIn } from '../../view/term.js';
 import type { Replay } from './replay.js';
 
 /**

@@ -1,10 +1,10 @@
-import { isDataError } from '../clickhouse/errors.js';
-import { isWildcard, keyOf, type Path } from '../model/path.js';
-import { quoteName, quoteString } from '../sql/quote.js';
-import { perMessage } from '../view/enclose.js';
-import type { Output } from '../view/read-view.js';
-import { withDefinitions } from '../view/term.js';
-import type { Scan } from './scan.js';
+import { isDataError } from '../../clickhouse/errors.js';
+import { isWildcard, keyOf, type Path } from '../../model/path.js';
+import { quoteName, quoteString } from '../../sql/quote.js';
+import { perMessage } from '../../view/enclose.js';
+import type { Output } from '../../view/read-view.js';
+import { withDefinitions } from '../../view/term.js';
+import type { Scan } from '../scan.js';
 
 const MESSAGES_A_KEY = 20;
 const MOST_KEYS = 2000;

@@ -1,7 +1,7 @@
 // Tells objects whose keys are data (ids, dates) from objects whose keys are field names. docs/rules.md has the thresholds.
-import { ANY_KEY, ELEMENTS } from '../model/path.js';
-import { kindsOf, NUMBER_KINDS, type ProfileNode, TEXT_KINDS, tallyOf } from '../model/profile.js';
-import { countOf } from '../model/tally.js';
+import { ANY_KEY, ELEMENTS } from '../../model/path.js';
+import { kindsOf, NUMBER_KINDS, type ProfileNode, TEXT_KINDS, tallyOf } from '../../model/profile.js';
+import { countOf } from '../../model/tally.js';
 
 /** Keys that no one would choose as a field's name: a UUID, a date, a long hex or decimal id, an address. */
 const DATA_KEY =

@@ -1,9 +1,9 @@
-import { findColumn, type Table } from '../model/flow.js';
-import { descendantsOf } from '../sql/ast.js';
-import { Cursor } from '../sql/cursor.js';
-import { applyEdits, type Edit } from '../sql/edit.js';
-import { parseExpression } from '../sql/parse.js';
-import { quoteName } from '../sql/quote.js';
+import { findColumn, type Table } from '../../model/flow.js';
+import { descendantsOf } from '../../sql/ast.js';
+import { Cursor } from '../../sql/cursor.js';
+import { applyEdits, type Edit } from '../../sql/edit.js';
+import { parseExpression } from '../../sql/parse.js';
+import { quoteName } from '../../sql/quote.js';
 import type { Pairing } from './pairing.js';
 
 const ACTIONS = ['DELETE', 'WHERE', 'GROUP', 'TO', 'RECOMPRESS'];

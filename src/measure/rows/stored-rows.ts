@@ -1,8 +1,8 @@
-import { QueryError } from '../clickhouse/errors.js';
-import { fullName } from '../model/flow.js';
-import type { RowGap, StoredRows } from '../model/health.js';
-import { listSome } from '../model/text.js';
-import type { Evidence } from './evidence.js';
+import { QueryError } from '../../clickhouse/errors.js';
+import { fullName } from '../../model/flow.js';
+import type { RowGap, StoredRows } from '../../model/health.js';
+import { listSome } from '../../model/text.js';
+import type { Evidence } from '../evidence.js';
 import { expiryOf } from './expiry.js';
 import { Pairing } from './pairing.js';
 import { countRows, guessPruning, isSettled, type RowCounts } from './row-counts.js';

@@ -1,17 +1,17 @@
 // How a source's rows are paired with a target's: by the columns that the view carries over unchanged.
-import { everyShard } from '../catalog/cluster.js';
-import { distributionOf } from '../catalog/engine.js';
-import { loadTimeOf } from '../catalog/load-time.js';
-import { type Column, type Flow, findColumn, fullName } from '../model/flow.js';
-import { SLICE_SIZES } from '../model/tally.js';
-import { quoteName } from '../sql/quote.js';
-import { familyOf, isTemporal, parseType } from '../sql/types.js';
-import type { Output, ViewReading } from '../view/read-view.js';
-import type { Enclosure } from '../view/reads.js';
-import { withDefinitions } from '../view/term.js';
-import type { Evidence } from './evidence.js';
-import type { Messages } from './messages.js';
-import type { Scan } from './scan.js';
+import { everyShard } from '../../catalog/cluster.js';
+import { distributionOf } from '../../catalog/engine.js';
+import { loadTimeOf } from '../../catalog/load-time.js';
+import { type Column, type Flow, findColumn, fullName } from '../../model/flow.js';
+import { SLICE_SIZES } from '../../model/tally.js';
+import { quoteName } from '../../sql/quote.js';
+import { familyOf, isTemporal, parseType } from '../../sql/types.js';
+import type { Output, ViewReading } from '../../view/read-view.js';
+import type { Enclosure } from '../../view/reads.js';
+import { withDefinitions } from '../../view/term.js';
+import type { Evidence } from '../evidence.js';
+import type { Messages } from '../messages.js';
+import type { Scan } from '../scan.js';
 
 /** A column of the target, with SQL over the source for what it gets. */
 export interface Carried {

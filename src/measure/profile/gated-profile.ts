@@ -1,11 +1,11 @@
-import type { Path } from '../model/path.js';
-import { emptyNode, type Kind, type ProfileNode, record } from '../model/profile.js';
-import { countOf, NO_MESSAGES } from '../model/tally.js';
-import { quoteName } from '../sql/quote.js';
+import type { Path } from '../../model/path.js';
+import { emptyNode, type Kind, type ProfileNode, record } from '../../model/profile.js';
+import { countOf, NO_MESSAGES } from '../../model/tally.js';
+import { quoteName } from '../../sql/quote.js';
+import type { Scan } from '../scan.js';
 import type { Descent } from './descent.js';
 import { type Gate, MESSAGE } from './gate.js';
 import { type Guide, mergeTimes, type Profile, profileMessages } from './profile.js';
-import type { Scan } from './scan.js';
 
 /** Up to here, the refused messages are found again by their load times, without reading the others. */
 const MOST_SECONDS = 2000;

@@ -1,7 +1,15 @@
 // Which readings the profile alone shows to be lossless. The rest are replayed, which costs a parse of every message.
-import { type Kind, nodesMatching, type ProfileNode, TEXT_KINDS } from '../model/profile.js';
-import { familyOf, formatType, isNullable, isNumeric, type ScalarType, type SqlType, scaleOf } from '../sql/types.js';
-import type { Read } from '../view/reads.js';
+import { type Kind, nodesMatching, type ProfileNode, TEXT_KINDS } from '../../model/profile.js';
+import {
+  familyOf,
+  formatType,
+  isNullable,
+  isNumeric,
+  type ScalarType,
+  type SqlType,
+  scaleOf,
+} from '../../sql/types.js';
+import type { Read } from '../../view/reads.js';
 
 /** For each kind that a type holds as it is, the most characters of such a value. */
 export type Capacity = ReadonlyMap<Kind, number>;

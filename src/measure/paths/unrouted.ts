@@ -1,9 +1,9 @@
-import type { Tally } from '../model/tally.js';
-import type { ViewReading } from '../view/read-view.js';
-import { routesOf } from '../view/routing.js';
-import type { Term } from '../view/term.js';
-import { ask } from './probes.js';
-import type { Scan } from './scan.js';
+import type { Tally } from '../../model/tally.js';
+import type { ViewReading } from '../../view/read-view.js';
+import { routesOf } from '../../view/routing.js';
+import type { Term } from '../../view/term.js';
+import { ask } from '../probes.js';
+import type { Scan } from '../scan.js';
 
 export interface Unrouted {
   readonly tally: Tally;

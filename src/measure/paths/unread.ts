@@ -1,12 +1,12 @@
-import { fullName, type Link } from '../model/flow.js';
-import { ANY_KEY, type Path, pathId, startsWith } from '../model/path.js';
-import { nodesUnder, type ProfileNode, tallyOf } from '../model/profile.js';
-import type { Review } from '../model/review.js';
-import { countOf, filterTally, type Slice, type Tally } from '../model/tally.js';
-import { ReadTree } from '../view/read-tree.js';
-import type { ViewReading } from '../view/read-view.js';
-import type { Document } from '../view/value.js';
-import { mayBeData } from './maps.js';
+import { fullName, type Link } from '../../model/flow.js';
+import { ANY_KEY, type Path, pathId, startsWith } from '../../model/path.js';
+import { nodesUnder, type ProfileNode, tallyOf } from '../../model/profile.js';
+import type { Review } from '../../model/review.js';
+import { countOf, filterTally, type Slice, type Tally } from '../../model/tally.js';
+import { ReadTree } from '../../view/read-tree.js';
+import type { ViewReading } from '../../view/read-view.js';
+import type { Document } from '../../view/value.js';
+import { mayBeData } from '../profile/maps.js';
 
 /** A view that sees some of the same messages, or the flow's own. */
 export interface Reader extends Link {

@@ -1,9 +1,9 @@
 // The profile's query. Each level opens the objects and arrays of the one above; then all values are grouped by
 // (path, kind). A path is known by a hash, so that no path is spelled out for each value.
-import { ANY_KEY, ELEMENTS, keyOf, type Path } from '../model/path.js';
-import { KINDS, type Kind } from '../model/profile.js';
-import { quoteString } from '../sql/quote.js';
-import { PLACE_NAMES, type Scan, TALLY_COLUMNS, type TallyRow } from './scan.js';
+import { ANY_KEY, ELEMENTS, keyOf, type Path } from '../../model/path.js';
+import { KINDS, type Kind } from '../../model/profile.js';
+import { quoteString } from '../../sql/quote.js';
+import { PLACE_NAMES, type Scan, TALLY_COLUMNS, type TallyRow } from '../scan.js';
 
 /** An object whose keys are data. Its keys become `*`, all but those in `keep`. */
 export interface MapSpec {

@@ -1,6 +1,6 @@
 // The gate: one regular expression, made from a pilot, that admits the messages which hold only (path, kind) pairs that
 // the pilot has seen and that need no closer look. Those are only counted; all others are descended.
-import { ANY_KEY, ELEMENTS, isWildcard, keyOf, type Path, samePath } from '../model/path.js';
+import { ANY_KEY, ELEMENTS, isWildcard, keyOf, type Path, samePath } from '../../model/path.js';
 import {
   hasKind,
   type Kind,
@@ -9,13 +9,13 @@ import {
   OBJECT_KINDS,
   type ProfileNode,
   tallyOf,
-} from '../model/profile.js';
-import { countOf } from '../model/tally.js';
-import { quoteString } from '../sql/quote.js';
-import type { ReadTree } from '../view/read-tree.js';
-import { valuesAt } from './json-sql.js';
+} from '../../model/profile.js';
+import { countOf } from '../../model/tally.js';
+import { quoteString } from '../../sql/quote.js';
+import type { ReadTree } from '../../view/read-tree.js';
+import { valuesAt } from '../json-sql.js';
+import { type Capacity, capacityOf, isProven, keepsAnything } from '../loss/proof.js';
 import type { Profile } from './profile.js';
-import { type Capacity, capacityOf, isProven, keepsAnything } from './proof.js';
 
 /** A test for messages that hold nothing of interest, and what to count about those. Both are SQL over `MESSAGE`. */
 export interface Gate {

@@ -1,9 +1,9 @@
-import { ELEMENTS, type Path, segmentOf } from '../model/path.js';
-import type { Tally } from '../model/tally.js';
-import { quoteName, quoteString } from '../sql/quote.js';
-import type { Read } from '../view/reads.js';
-import { ask } from './probes.js';
-import type { Scan } from './scan.js';
+import { ELEMENTS, type Path, segmentOf } from '../../model/path.js';
+import type { Tally } from '../../model/tally.js';
+import { quoteName, quoteString } from '../../sql/quote.js';
+import type { Read } from '../../view/reads.js';
+import { ask } from '../probes.js';
+import type { Scan } from '../scan.js';
 
 /** A Kafka table's column such as `user.age`, which stays empty because the rows have its value nested. */
 export interface UnfilledColumn {

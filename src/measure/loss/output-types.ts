@@ -1,7 +1,7 @@
-import { parseType, type SqlType } from '../sql/types.js';
-import type { Enclosure } from '../view/reads.js';
-import { batches } from './probes.js';
-import type { Scan } from './scan.js';
+import { parseType, type SqlType } from '../../sql/types.js';
+import type { Enclosure } from '../../view/reads.js';
+import { batches } from '../probes.js';
+import type { Scan } from '../scan.js';
 
 export interface Enclosed {
   readonly sql: string;

@@ -1,7 +1,7 @@
-import type { Tally } from '../model/tally.js';
-import { quoteName, quoteString } from '../sql/quote.js';
-import { ask } from './probes.js';
-import type { Scan } from './scan.js';
+import type { Tally } from '../../model/tally.js';
+import { quoteName, quoteString } from '../../sql/quote.js';
+import { ask } from '../probes.js';
+import type { Scan } from '../scan.js';
 
 /** Rows that a typed Kafka table's parser refuses for one cause. */
 export interface Rejection {

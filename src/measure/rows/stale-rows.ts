@@ -1,8 +1,8 @@
-import type { StaleRows } from '../model/health.js';
-import { quoteName } from '../sql/quote.js';
+import type { StaleRows } from '../../model/health.js';
+import { quoteName } from '../../sql/quote.js';
+import { batches } from '../probes.js';
 import { columnsWithTtl } from './expiry.js';
 import { hashOf, isTime, type Pairing, perRow } from './pairing.js';
-import { batches } from './probes.js';
 import type { RowCounts } from './row-counts.js';
 
 const SAMPLE_ROWS = 2000;

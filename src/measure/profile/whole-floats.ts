@@ -1,8 +1,8 @@
-import { hasKind, INTEGER_KINDS, nodeAt, nodesUnder } from '../model/profile.js';
-import { NO_MESSAGES } from '../model/tally.js';
-import { quoteString } from '../sql/quote.js';
+import { hasKind, INTEGER_KINDS, nodeAt, nodesUnder } from '../../model/profile.js';
+import { NO_MESSAGES } from '../../model/tally.js';
+import { quoteString } from '../../sql/quote.js';
+import type { Scan } from '../scan.js';
 import { type Guide, type Profile, profileMessages } from './profile.js';
-import type { Scan } from './scan.js';
 
 const WHOLE_FLOAT = quoteString(/([:,[]\s*)-?\d+(?:\.0+|(?:\.\d+)?[eE][+-]?\d+|\d{18}\.\d+)(\s*[,\]}])/.source);
 
