@@ -7,7 +7,7 @@ export const demoCommand = (cli: Argv): Argv =>
     'Check, plan, apply and backfill a made-up flow, with no server',
     (command) => command.example('$0 demo', 'Runs on the embedded engine, and leaves nothing behind'),
     async () => {
-      const { demo } = await import('../jobs/demo.js');
+      const { demo } = await import('../demo/story.js');
       await demo({ print, color: useColor(), signal: interruption() });
     },
   );

@@ -4,16 +4,16 @@ import { join, sep } from 'node:path';
 import picocolors from 'picocolors';
 import { connect } from '../clickhouse/connect.js';
 import { type Connection, oneRow } from '../clickhouse/connection.js';
+import { apply } from '../jobs/apply.js';
+import { backfill } from '../jobs/backfill.js';
+import { check } from '../jobs/check.js';
+import { plan } from '../jobs/plan.js';
 import { DriftError } from '../model/error.js';
 import { formatCount, plural } from '../model/text.js';
 import { backfillErrors, renderBackfill } from '../report/backfill.js';
 import { formatPlan } from '../report/plan.js';
 import { textReport } from '../report/text.js';
-import { apply } from './apply.js';
-import { backfill } from './backfill.js';
-import { check } from './check.js';
-import { loadOrders, ORDERS, order, RELEASED_AT, SHOP_SCHEMA, SHOP_TOTALS, SHOP_VIEW } from './demo-shop.js';
-import { plan } from './plan.js';
+import { loadOrders, ORDERS, order, RELEASED_AT, SHOP_SCHEMA, SHOP_TOTALS, SHOP_VIEW } from './shop.js';
 
 export interface DemoOptions {
   /** Gets the story piece by piece, as it happens. */

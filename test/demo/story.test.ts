@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { order } from '../../src/jobs/demo-shop.js';
+import { order } from '../../src/demo/shop.js';
 import { times, useLab } from '../support/lab.js';
 
 const lab = useLab();
