@@ -18,12 +18,30 @@ function unsnappy(batch: Buffer): Uint8Array {
   return Buffer.concat(blocks);
 }
 
+const LZ4 = { flagsAt: 4, blockChecksums: 0x10, contentSize: 0x08, headerBytes: 7, blockLength: 0x7fffffff };
+
+/** lz4js looks for a block's checksum before the block, where the format has it after. So it gets a frame with none. */
+function unlz4(frame: Buffer): Uint8Array {
+  const flags = frame.readUInt8(LZ4.flagsAt);
+  if (!(flags & LZ4.blockChecksums)) return lz4.decompress(frame);
+  let at = LZ4.headerBytes + (flags & LZ4.contentSize ? 8 : 0);
+  const parts = [frame.subarray(0, at)];
+  while (frame.readUInt32LE(at) !== 0) {
+    const end = at + 4 + (frame.readUInt32LE(at) & LZ4.blockLength);
+    parts.push(frame.subarray(at, end));
+    at = end + 4;
+  }
+  const bare = Buffer.concat([...parts, frame.subarray(at)]);
+  bare[LZ4.flagsAt] = flags & ~LZ4.blockChecksums;
+  return lz4.decompress(bare);
+}
+
 /** Teaches kafkajs, which knows only gzip, to read the other codecs. */
 export function registerCodecs(): void {
   const { CompressionCodecs: codecs, CompressionTypes: types } = kafkajs;
   const decoders = [
     [types.Snappy, unsnappy],
-    [types.LZ4, lz4.decompress],
+    [types.LZ4, unlz4],
     [types.ZSTD, unzstd],
   ] as const;
   for (const [type, decode] of decoders)
