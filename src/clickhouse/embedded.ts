@@ -17,15 +17,22 @@ export interface EmbeddedOptions {
   readonly timeZone?: string;
 }
 
-const { resolve } = createRequire(import.meta.url);
+const require = createRequire(import.meta.url);
 
-export function hasEmbeddedEngine(): boolean {
+function resolves(name: string, from: string): boolean {
   try {
-    resolve('chdb');
+    createRequire(from).resolve(name);
     return true;
   } catch {
     return false;
   }
+}
+
+/** npm installs chdb without its binary on Windows and Alpine, and with `--omit=optional`. */
+export function hasEmbeddedEngine(): boolean {
+  if (!resolves('chdb', import.meta.url)) return false;
+  const { optionalDependencies: binaries } = require('chdb/package.json') as { optionalDependencies: object };
+  return Object.keys(binaries).some((binary) => resolves(binary, require.resolve('chdb')));
 }
 
 type Send = (sql: string) => Promise<string>;
@@ -59,13 +66,13 @@ export async function openEmbedded({
 }: EmbeddedOptions = {}): Promise<Connection> {
   if (!hasEmbeddedEngine()) {
     throw new DriftError(
-      'This needs the embedded ClickHouse engine, which is not installed. Get it with: npm install chdb',
+      'This needs the embedded ClickHouse engine, which is not installed. Get it with "npm install chdb" (and -g, if drift is installed so). It runs on macOS and on Linux with glibc: not on Alpine, and on Windows only in WSL.',
     );
   }
   const path = folder ?? (await mkdtemp(join(tmpdir(), 'drift-engine-')));
   const label = folder ? `embedded:${folder}` : 'the embedded engine';
   const env = { ...process.env, TZ: timeZone };
-  const child = fork(resolve('#engine-process'), [path, ...args], { stdio: 'ignore', execArgv: [], env });
+  const child = fork(require.resolve('#engine-process'), [path, ...args], { stdio: 'ignore', execArgv: [], env });
   const waiting = new Map<number, (reply: EngineReply) => void>();
   const exited = new Promise<void>((done) => child.once('exit', () => done()));
   const stopped = (): never => {
