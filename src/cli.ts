@@ -1,11 +1,11 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
-import yargs from 'yargs';
-import { hideBin } from 'yargs/helpers';
+import type Yargs from 'yargs/yargs';
 import { acceptCommand } from './commands/accept.js';
 import { applyCommand, verifyCommand } from './commands/apply.js';
 import { backfillCommand } from './commands/backfill.js';
 import { checkCommand } from './commands/check.js';
+import { completionCommand } from './commands/completion.js';
 import { demoCommand } from './commands/demo.js';
 import { flowsCommand } from './commands/flows.js';
 import { planCommand } from './commands/plan.js';
@@ -23,9 +23,13 @@ const COMMANDS = [
   applyCommand,
   backfillCommand,
   scaffoldCommand,
+  completionCommand,
 ];
 
-const { version } = createRequire(import.meta.url)('#package') as { version: string };
+const require = createRequire(import.meta.url);
+// Its ES module wraps the help in the middle of words.
+const yargs = require('yargs/yargs') as typeof Yargs;
+const { version } = require('#package') as { version: string };
 
 // A reader such as `head` may close the pipe early.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
@@ -40,21 +44,23 @@ function refuseRepeats(values: Record<string, unknown>, declared: unknown): true
   return true;
 }
 
-const cli = yargs(hideBin(process.argv))
+const cli = yargs(process.argv.slice(2))
   .scriptName('drift')
   .usage('$0 <command> [options]')
   .version(version)
   .locale('en')
   .parserConfiguration({ 'dot-notation': false })
-  .completion('completion', 'Print a completion script for bash or zsh')
+  .alias('help', 'h')
   .demandCommand(1, 'Name a command')
   .recommendCommands()
   .strict()
   .check(refuseRepeats)
   .wrap(Math.min(120, process.stdout.columns || 120))
-  .epilogue('Exit codes: 0 nothing to report, 1 drift, 2 could not do the job.')
+  .epilogue(
+    'Start with "$0 demo". "$0 <command> --help" has options and examples.\nExit codes: 0 nothing to report, 1 drift, 2 could not do the job.',
+  )
   .fail((message, error) => {
-    throw error ?? new DriftError(`${message.replace(/[.?]?$/, '.')} See "drift --help".`);
+    throw error ?? new DriftError(`${message.replace(/(?<![.?])$/, '.')} See "drift --help".`);
   });
 
 try {

@@ -1,6 +1,6 @@
 import type { Argv } from 'yargs';
-import { repeatable, SITE_OPTIONS, single, WINDOW_OPTIONS } from './options.js';
-import { EXIT, interruption, print, printError, showProgress } from './terminal.js';
+import { examples, repeatable, SITE_OPTIONS, single, WINDOW_OPTIONS } from './options.js';
+import { EXIT, jobHooks, print, printError } from './terminal.js';
 
 const OPTIONS = {
   ...SITE_OPTIONS,
@@ -14,14 +14,16 @@ export const acceptCommand = (cli: Argv): Argv =>
     'accept',
     "Record today's findings as reviewed, in .drift/",
     (command) =>
-      command
-        .options(OPTIONS)
-        .example('$0 accept --since 7d', 'Start a baseline: from now on, only changes are reported')
-        .example('$0 accept --topic orders --path debug --reason "not for analytics"', 'One finding'),
+      command.options(OPTIONS).example(
+        examples({
+          'Start a baseline: from now on, only changes are reported': 'accept --since 7d',
+          'Accept one finding, and say why': 'accept --topic orders --path debug --reason "not for analytics"',
+        }),
+      ),
     async (options) => {
       const { accept } = await import('../jobs/accept.js');
       const { describeAcceptance } = await import('../report/accept.js');
-      const acceptance = await accept({ ...options, signal: interruption(), onProgress: showProgress });
+      const acceptance = await accept({ ...options, ...jobHooks() });
       print(describeAcceptance(acceptance));
       for (const { target, reason } of acceptance.unchecked) printError(`drift: ${target} is unchecked: ${reason}`);
       if (acceptance.unchecked.length > 0) process.exitCode = EXIT.failed;

@@ -1,7 +1,7 @@
 import type { Argv } from 'yargs';
 import { plural, printable } from '../model/text.js';
-import { flag, SITE_OPTIONS } from './options.js';
-import { EXIT, interruption, print, showProgress } from './terminal.js';
+import { examples, flag, SITE_OPTIONS } from './options.js';
+import { EXIT, jobHooks, print } from './terminal.js';
 
 const hidden = <Option>(option: Option) => ({ ...option, hidden: true });
 
@@ -19,10 +19,13 @@ export const verifyCommand = (cli: Argv): Argv =>
   cli.command(
     'verify <file>',
     "Say whether a migration's guard would pass here, and change nothing",
-    (command) => withFile(command).example('$0 verify migrations/000042_clicks_add_tier.up.sql', 'Exit 0 if it would'),
+    (command) =>
+      withFile(command).example(
+        examples({ 'Exit 0 if the guard would pass, and 1 if not': 'verify migrations/000042_clicks_add_tier.up.sql' }),
+      ),
     async (options) => {
       const { verify } = await import('../jobs/apply.js');
-      const objection = await verify({ ...options, signal: interruption(), onProgress: showProgress });
+      const objection = await verify({ ...options, ...jobHooks() });
       const verdict = objection ? `would stop it here: ${objection}. Plan again against this server.` : 'passes here.';
       print(printable(`The guard of ${options.file} ${verdict}`));
       process.exitCode = objection ? EXIT.drift : EXIT.ok;
@@ -34,12 +37,15 @@ export const applyCommand = (cli: Argv): Argv =>
     'apply <file>',
     'Run one migration file, for teams with no runner',
     (command) =>
-      withFile(command)
-        .example('$0 apply migrations/000042_clicks_add_tier.up.sql', 'Make the change')
-        .example('$0 apply migrations/000042_clicks_add_tier.down.sql', 'Undo it'),
+      withFile(command).example(
+        examples({
+          'Make the change': 'apply migrations/000042_clicks_add_tier.up.sql',
+          'Undo it': 'apply migrations/000042_clicks_add_tier.down.sql',
+        }),
+      ),
     async (options) => {
       const { apply } = await import('../jobs/apply.js');
-      const statements = await apply({ ...options, signal: interruption(), onProgress: showProgress });
+      const statements = await apply({ ...options, ...jobHooks() });
       print(printable(`Applied ${options.file}: ${plural(statements, 'statement')}.`));
     },
   );

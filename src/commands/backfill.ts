@@ -1,6 +1,6 @@
 import type { Argv } from 'yargs';
-import { flag, repeatable, SITE_OPTIONS, WINDOW_OPTIONS } from './options.js';
-import { EXIT, interruption, print, printError, showProgress, useColor } from './terminal.js';
+import { examples, flag, repeatable, SITE_OPTIONS, WINDOW_OPTIONS } from './options.js';
+import { EXIT, jobHooks, print, printError, useColor } from './terminal.js';
 
 export const backfillCommand = (cli: Argv): Argv =>
   cli.command(
@@ -17,12 +17,16 @@ export const backfillCommand = (cli: Argv): Argv =>
           'writers-stopped': flag('You have halted the writers of a flow that has no consumer to pause'),
           'time-column': WINDOW_OPTIONS['time-column'],
         })
-        .example('$0 backfill --topic orders --all', 'Say which partitions can be rebuilt')
-        .example('$0 backfill --topic orders --partition 202503 --execute', 'Rebuild one'),
+        .example(
+          examples({
+            'Say which partitions can be rebuilt': 'backfill --topic orders --all',
+            'Rebuild one': 'backfill --topic orders --partition 202503 --execute',
+          }),
+        ),
     async (options) => {
       const { backfill } = await import('../jobs/backfill.js');
       const { backfillErrors, renderBackfill } = await import('../report/backfill.js');
-      const report = await backfill({ ...options, signal: interruption(), onProgress: showProgress });
+      const report = await backfill({ ...options, ...jobHooks() });
       print(renderBackfill(report, { color: useColor() }));
       const errors = backfillErrors(report);
       for (const error of errors) printError(`drift: ${error}`);

@@ -1,9 +1,18 @@
 import type { Argv } from 'yargs';
 import { type FailOn, failsRun, type Report, SEVERITIES } from '../model/finding.js';
 import { printable } from '../model/text.js';
-import { flag, MESSAGE_OPTIONS, OFFLINE_OPTIONS, repeatable, SITE_OPTIONS, single, WINDOW_OPTIONS } from './options.js';
+import {
+  examples,
+  flag,
+  MESSAGE_OPTIONS,
+  OFFLINE_OPTIONS,
+  repeatable,
+  SITE_OPTIONS,
+  single,
+  WINDOW_OPTIONS,
+} from './options.js';
 import { FORMAT_OPTION, prepareReportFiles, writeReportFile } from './report-options.js';
-import { EXIT, interruption, print, printError, showProgress, useColor } from './terminal.js';
+import { EXIT, jobHooks, print, printError, useColor } from './terminal.js';
 
 const OPTIONS = {
   ...SITE_OPTIONS,
@@ -38,21 +47,23 @@ export const checkCommand = (cli: Argv): Argv =>
     'check',
     'Compare messages, view and target, and report what is lost',
     (command) =>
-      command
-        .options(OPTIONS)
-        .example('$0 check', 'Every flow, over the last 24 hours')
-        .example('$0 check --topic orders --since 7d --by _partition', 'One flow, with counts by partition')
-        .example('$0 check --format github --report html=drift.html', 'Annotations and a page, from one scan')
-        .example('$0 check --migrations migrations --sample next.ndjson', 'Before a deploy, with no server'),
+      command.options(OPTIONS).example(
+        examples({
+          'Every flow, over the last 24 hours': 'check',
+          'One flow, with counts by partition': 'check --topic orders --since 7d --by _partition',
+          'Annotations and a page, from one scan': 'check --format github --report html=drift.html',
+          'Before a deploy, with no server': 'check --migrations migrations --sample next.ndjson',
+        }),
+      ),
     async (options) => {
       const files = await prepareReportFiles(options.report);
       const [{ check }, { FORMATTERS }] = await Promise.all([
         import('../jobs/check.js'),
         import('../report/formats.js'),
       ]);
-      const report = await check({ ...options, signal: interruption(), onProgress: showProgress });
-      const style = { failOn: options.failOn, now: new Date(), config: options.config };
-      print(FORMATTERS[options.format].report(report, { ...style, color: useColor() }));
+      const report = await check({ ...options, ...jobHooks() });
+      const style = { failOn: options.failOn, now: new Date() };
+      print(FORMATTERS[options.format].report(report, { ...style, color: useColor(), width: process.stdout.columns }));
       // A report for a machine often goes to a file, and then nothing in the log would explain the exit code.
       if (options.format !== 'text') printError(describeUnchecked(report));
       process.exitCode = exitCodeOf(report, options.failOn);

@@ -1,13 +1,12 @@
 import type { Options } from 'yargs';
 
-const text = (describe: string) => ({ type: 'string', requiresArg: true, describe }) as const satisfies Options;
-
 /** An option that takes one value. */
-export const single = text;
+export const single = (describe: string) =>
+  ({ type: 'string', requiresArg: true, describe }) as const satisfies Options;
 
 /** An option that may be given several times. */
 export const repeatable = (describe: string) =>
-  ({ ...text(`${describe} (repeatable)`), array: true, nargs: 1 }) as const;
+  ({ ...single(`${describe} (repeatable)`), array: true, nargs: 1 }) as const;
 
 export const flag = (describe: string) => ({ type: 'boolean', describe }) as const satisfies Options;
 
@@ -27,14 +26,18 @@ export const OFFLINE_OPTIONS = {
 
 export const WINDOW_OPTIONS = {
   since: single('The window: 30m, 24h, 7d, a timestamp or all [default: 24h]'),
-  'time-column': single("The source's load time [default: detected]"),
-  'max-messages': single('The most messages to inspect a flow, or all [default: 1000000]'),
+  'time-column': single("The source's column that says when a message was loaded [default: detected]"),
+  'max-messages': single('The most to inspect for each flow, or all [default: 1000000, or 10000 with --brokers]'),
   timeout: single('The longest to spend on a flow, such as 90s or 10m [default: 5m]'),
 } as const;
 
 /** Messages from elsewhere than the flow's source. */
 export const MESSAGE_OPTIONS = {
-  sample: single('Take these messages instead: one a line, pretty-printed or a JSON list, gzipped or not; - is stdin'),
-  brokers: single('Take the newest messages of the topic itself, on these Kafka brokers'),
+  sample: single('Take the messages of this file instead: JSON, CSV, TSV or Parquet, gzipped or not; - is stdin'),
+  brokers: single('Take the newest messages of the topic itself, from host:port[,host:port]'),
   schema: single("Take the shape that the producer's JSON Schema describes"),
 } as const;
+
+/** For --help: each purpose with its command line below it, where yargs would squeeze the two side by side. */
+export const examples = (lines: Readonly<Record<string, string>>): [string][] =>
+  Object.entries(lines).map(([purpose, line]) => [`# ${purpose}\n$0 ${line}`]);

@@ -1,7 +1,16 @@
 import type { Argv } from 'yargs';
 import { RUNNERS, STRATEGIES } from '../model/step.js';
-import { flag, MESSAGE_OPTIONS, OFFLINE_OPTIONS, repeatable, SITE_OPTIONS, single, WINDOW_OPTIONS } from './options.js';
-import { interruption, print, showProgress, useColor } from './terminal.js';
+import {
+  examples,
+  flag,
+  MESSAGE_OPTIONS,
+  OFFLINE_OPTIONS,
+  repeatable,
+  SITE_OPTIONS,
+  single,
+  WINDOW_OPTIONS,
+} from './options.js';
+import { jobHooks, print, useColor } from './terminal.js';
 
 const OPTIONS = {
   out: { ...single('The folder of migrations to write into'), demandOption: true },
@@ -23,13 +32,15 @@ export const planCommand = (cli: Argv): Argv =>
     'plan',
     'Write the ordered up and down migration, and print its diff and hazards',
     (command) =>
-      command
-        .options(OPTIONS)
-        .example('$0 plan --topic orders --out migrations', 'Take every new field, and widen what overflows')
-        .example('$0 plan --topic orders --add buyer.tier=tier --out migrations', 'Take one field, under this name')
-        .example('$0 plan --strategy pause --runner goose --out migrations', 'One file for every environment'),
+      command.options(OPTIONS).example(
+        examples({
+          'Take every new field, and widen what overflows': 'plan --topic orders --out migrations',
+          'Take one field, under this name': 'plan --topic orders --add buyer.tier=tier --out migrations',
+          'One file for every environment': 'plan --strategy pause --runner goose --out migrations',
+        }),
+      ),
     async (options) => {
       const [{ plan }, { formatPlan }] = await Promise.all([import('../jobs/plan.js'), import('../report/plan.js')]);
-      print(formatPlan(await plan({ ...options, signal: interruption(), onProgress: showProgress }), useColor()));
+      print(formatPlan(await plan({ ...options, ...jobHooks() }), useColor()));
     },
   );

@@ -1,7 +1,7 @@
 import type { Argv } from 'yargs';
 import { RUNNERS } from '../model/step.js';
-import { flag, SITE_OPTIONS, single } from './options.js';
-import { interruption, print, showProgress } from './terminal.js';
+import { examples, flag, SITE_OPTIONS, single } from './options.js';
+import { jobHooks, print } from './terminal.js';
 
 const OPTIONS = {
   topic: { ...single('The Kafka topic to consume'), demandOption: true },
@@ -27,18 +27,17 @@ export const scaffoldCommand = (cli: Argv): Argv =>
     'scaffold',
     'Write the migration of a new flow, with columns inferred from its messages',
     (command) =>
-      command
-        .options(OPTIONS)
-        .example('$0 scaffold --topic orders --sample orders.ndjson --out migrations', 'From a file')
-        .example(
-          '$0 scaffold --topic shop.orders --name orders --brokers kafka:9092 --out migrations',
-          'From the topic',
-        ),
+      command.options(OPTIONS).example(
+        examples({
+          'From a file': 'scaffold --topic orders --sample orders.ndjson --out migrations',
+          'From the topic': 'scaffold --topic shop.orders --name orders --brokers kafka:9092 --out migrations',
+        }),
+      ),
     async (options) => {
       const [{ scaffold }, { formatScaffold }] = await Promise.all([
         import('../jobs/scaffold.js'),
         import('../report/scaffold.js'),
       ]);
-      print(formatScaffold(await scaffold({ ...options, signal: interruption(), onProgress: showProgress })));
+      print(formatScaffold(await scaffold({ ...options, ...jobHooks() })));
     },
   );

@@ -12,7 +12,7 @@ export const useColor = (): boolean => process.stdout.isTTY === true && process.
 let lastLogged = Date.now();
 
 /** One line that rewrites itself on a terminal. In a log, a line now and then. */
-export const showProgress: Progress = (line) => {
+const showProgress: Progress = (line) => {
   const { stderr } = process;
   if (stderr.isTTY) {
     stderr.write(CLEAR_LINE + printable(line).slice(0, (stderr.columns || 80) - 1));
@@ -39,3 +39,10 @@ export function interruption(): AbortSignal {
     process.once(signal, () => controller.abort(new DriftError('Interrupted.')));
   return controller.signal;
 }
+
+/** What ties a job to this terminal. */
+export const jobHooks = () => ({
+  signal: interruption(),
+  onProgress: showProgress,
+  onWarning: (warning: string): void => printError(`drift: warning: ${warning}`),
+});

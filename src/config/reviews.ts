@@ -5,21 +5,27 @@ import { baselineFile, readBaseline } from './baseline.js';
 import { readOptional } from './files.js';
 import type { Config } from './settings.js';
 
-async function readConfig(named: string | undefined): Promise<Config> {
-  const file = named ?? 'drift.yaml';
+export interface Reviews {
+  readonly file: string;
+  /** The tables that the config has an entry for, as `db.name`. */
+  readonly entries: readonly string[];
+  /** Gives a target's settings, and reads its baseline. */
+  readonly reviewOf: (target: TableName) => Promise<Review>;
+}
+
+async function readConfig(file: string, isRequired: boolean): Promise<Config> {
   const text = await readOptional(file);
   // Imported here, so that a run with no config file does not pay for the parser and the validator.
   if (text !== null) return (await import('./settings.js')).parseConfig(text, file);
-  if (named !== undefined) throw new DriftError(`--config names the file "${named}", which does not exist.`);
+  if (isRequired) throw new DriftError(`--config names the file "${file}", which does not exist.`);
   return {};
 }
 
-/** Validates the config file. The result gives a target's settings, and reads its baseline. */
-export async function loadReviews(options: {
-  readonly config?: string;
-}): Promise<(target: TableName) => Promise<Review>> {
-  const { nullable = 'auto', flows } = await readConfig(options.config);
-  return async (target) => {
+/** Reads and validates the config file. */
+export async function loadReviews({ config }: { readonly config?: string }): Promise<Reviews> {
+  const file = config ?? 'drift.yaml';
+  const { nullable = 'auto', flows } = await readConfig(file, config !== undefined);
+  const reviewOf = async (target: TableName): Promise<Review> => {
     const flow = flows?.[fullName(target)];
     const settings = {
       nullable,
@@ -28,6 +34,7 @@ export async function loadReviews(options: {
       maps: flow?.maps ?? [],
       ignore: flow?.ignore ?? [],
     };
-    return { settings, baseline: await readBaseline(baselineFile(target, options.config)) };
+    return { settings, baseline: await readBaseline(baselineFile(target, config)) };
   };
+  return { file, entries: Object.keys(flows ?? {}), reviewOf };
 }

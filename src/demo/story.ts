@@ -57,7 +57,7 @@ async function tell(folder: string, { print, color, signal }: DemoOptions): Prom
   show(SHOP_VIEW);
 
   heading(`After ${formatCount(RELEASED_AT)} orders the producer changes. ClickHouse raises no error.`);
-  show(`before  ${order(RELEASED_AT - 1)}\nafter   ${order(RELEASED_AT + 4)}`);
+  show(`before  ${order(RELEASED_AT - 1)}\nafter   ${order(RELEASED_AT + 1)}`);
   await showCheck();
 
   heading('drift writes the migration.');
@@ -71,7 +71,7 @@ async function tell(folder: string, { print, color, signal }: DemoOptions): Prom
   const statements = (await readFile(file, 'utf8')).split(/(?<=;)\n+/);
   show(statements.filter((statement) => !statement.includes('throwIf(')).join('\n\n'));
   type(`apply ${file}`);
-  show(`Ran ${plural(await apply({ ...site, file }), 'statement')}.`);
+  show(`Applied ${file}: ${plural(await apply({ ...site, file }), 'statement')}.`);
 
   heading('New rows are right from now on. The old ones are rebuilt from their messages.');
   const before = await totals();

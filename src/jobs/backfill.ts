@@ -14,6 +14,7 @@ import { DriftError, messageOf } from '../model/error.js';
 import { type Catalog, fullName } from '../model/flow.js';
 import { compareText, listSome } from '../model/text.js';
 import { whyUnpausable } from '../plan/consumer.js';
+import { warnOfStrayEntries } from './choose.js';
 import { type Site, type SiteOptions, withSite } from './site.js';
 
 export interface BackfillOptions extends Omit<SiteOptions, 'migrations' | 'database'> {
@@ -87,10 +88,11 @@ function throughMarkers(topics: readonly string[] | undefined, markers: readonly
 }
 
 async function chooseChains(catalog: Catalog, markers: readonly Marker[], options: BackfillOptions): Promise<Chain[]> {
-  const reviewOf = await loadReviews(options);
+  const config = await loadReviews(options);
+  warnOfStrayEntries(config, catalog, options);
   const chains = selectChains(catalog, throughMarkers(options.topic, markers, catalog));
   if (options.topic?.length) return chains;
-  const reviews = await Promise.all(catalog.flows.map(({ target }) => reviewOf(target)));
+  const reviews = await Promise.all(catalog.flows.map(({ target }) => config.reviewOf(target)));
   const flows = catalog.flows.filter((_, index) => !reviews[index]?.settings.skip);
   if (flows.length === 0)
     throw new DriftError('There is no flow to backfill. "drift flows" lists what this user sees.');

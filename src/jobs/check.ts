@@ -3,12 +3,12 @@ import { namesOf } from '../catalog/select.js';
 import { readConsumerStates } from '../measure/consumers.js';
 import type { Evidence } from '../measure/evidence.js';
 import { messageOf } from '../model/error.js';
-import type { Finding, FlowReport, Report } from '../model/finding.js';
-import type { BrokenChain, Flow } from '../model/flow.js';
+import { byTarget, type Finding, type FlowReport, type Report } from '../model/finding.js';
+import { type BrokenChain, type Flow, fullName } from '../model/flow.js';
 import type { ConsumerState } from '../model/health.js';
 import { tallyOf } from '../model/profile.js';
 import { seriesOf } from '../model/tally.js';
-import { compareText } from '../model/text.js';
+import { shellCommand } from '../model/text.js';
 import { brokenChain, brokenLinks, unequalReplicas } from '../rules/broken-flow.js';
 import { isoTime, judge } from '../rules/judge.js';
 import { inspectFlow, invocationFor, withinTimeout } from './inspect.js';
@@ -112,6 +112,22 @@ function withUniqueIds(flows: readonly FlowReport[]): FlowReport[] {
   }));
 }
 
+/** The command looks at the same messages as this run, and accepts nothing on a flow that has a baseline or was not asked for. */
+function baselineAdvice(run: Run, reports: readonly FlowReport[]): Pick<Report, 'missingBaseline'> {
+  const isUnreviewed = ({ rule, accept }: Finding): boolean => rule === 'new-field' && accept !== null;
+  const views = reports.filter((one) => !one.hasBaseline && one.findings.some(isUnreviewed)).map(({ view }) => view);
+  const flows = run.flows.filter(({ view }) => views.includes(fullName(view)));
+  const invocations = flows.map((flow) => invocationFor(run, flow));
+  if (!invocations[0]) return {};
+  const handles = [...new Set(invocations.map(({ handle }) => handle))];
+  const isFirstRun = handles.length > 1 && !run.options.topic?.length && !reports.some((one) => one.hasBaseline);
+  const topics = isFirstRun ? [] : handles.flatMap((handle) => ['--topic', handle]);
+  const targets = [...new Set(flows.map(({ target }) => fullName(target)))];
+  return {
+    missingBaseline: { targets, command: shellCommand('drift', 'accept', ...topics, ...invocations[0].options) },
+  };
+}
+
 /** Compares each flow's messages with its view and its target. A flow that cannot be checked is `unchecked`, not an error. */
 export function check(options: CheckOptions = {}): Promise<Report> {
   return withRun(options, async (run) => {
@@ -128,7 +144,6 @@ export function check(options: CheckOptions = {}): Promise<Report> {
       })),
       ...run.broken.map(reportBroken),
     ];
-    const order = ({ target, topic }: FlowReport): string => target ?? `\uffff${topic}`;
-    return { version: 1, flows: withUniqueIds(flows.sort((left, right) => compareText(order(left), order(right)))) };
+    return { version: 1, flows: withUniqueIds(flows.sort(byTarget)), ...baselineAdvice(run, flows) };
   });
 }

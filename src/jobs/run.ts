@@ -1,9 +1,9 @@
 import pLimit from 'p-limit';
-import { isFlow, selectChains } from '../catalog/select.js';
-import { loadReviews } from '../config/reviews.js';
+import { isFlow } from '../catalog/select.js';
+import { loadReviews, type Reviews } from '../config/reviews.js';
 import { DriftError } from '../model/error.js';
-import type { BrokenChain, Flow, TableName } from '../model/flow.js';
-import type { Review } from '../model/review.js';
+import type { BrokenChain, Flow } from '../model/flow.js';
+import { chooseChains } from './choose.js';
 import type { Feed } from './feed.js';
 import { type Limits, parseLimits, type ScanOptions } from './scan-options.js';
 import type { MeasureSchema } from './schema.js';
@@ -15,7 +15,7 @@ const FLOWS_AT_A_TIME = 3;
 export interface Run extends Site {
   readonly options: ScanOptions;
   readonly limits: Limits;
-  readonly reviewOf: (target: TableName) => Promise<Review>;
+  readonly reviewOf: Reviews['reviewOf'];
   /** The chosen flows, without those that the config skips. */
   readonly flows: readonly Flow[];
   readonly broken: readonly BrokenChain[];
@@ -28,17 +28,11 @@ export interface Run extends Site {
 /** Checks the options and the config first, so that a mistake in them costs no scan. */
 export async function withRun<T>(options: ScanOptions, work: (run: Run) => Promise<T>): Promise<T> {
   const limits = parseLimits(options);
-  const reviewOf = await loadReviews(options);
+  const reviews = await loadReviews(options);
   return withSite(options, async (site) => {
-    const flows: Flow[] = [];
-    const broken: BrokenChain[] = [];
-    for (const chain of selectChains(site.catalog, options.topic)) {
-      const table = chain.target ?? chain.consumers[0]?.table;
-      if (table && (await reviewOf(table)).settings.skip) continue;
-      if (isFlow(chain)) flows.push(chain);
-      else broken.push(chain);
-    }
-    const run = { ...site, options, limits, reviewOf, flows, broken };
+    const chains = await chooseChains(reviews, site.catalog, options);
+    const [flows, broken] = [chains.filter(isFlow), chains.filter((chain) => 'problem' in chain)];
+    const run = { ...site, options, limits, reviewOf: reviews.reviewOf, flows, broken };
     const withMessages = async (given: Run): Promise<T> => {
       if (options.sample === undefined && options.brokers === undefined) return work(given);
       const { withFeed } = await import('./feed.js');

@@ -103,7 +103,7 @@ export async function scaffold(options: ScaffoldOptions): Promise<Scaffold> {
   const layout = layOutFlow(options);
   const maxMessages =
     options.maxMessages === undefined ? undefined : parseLimits({ maxMessages: options.maxMessages }).maxMessages;
-  const { settings } = await (await loadReviews(options))(layout.target);
+  const { settings } = await (await loadReviews(options)).reviewOf(layout.target);
   const server = await checkPlace(layout, options);
   const { extraction, migration, evidence } = await withTwin({ ...server, signal: options.signal }, async (twin) => {
     const messages = await loadPlainMessages(twin, layout.topic, { ...options, maxMessages });

@@ -19,6 +19,8 @@ export interface SiteOptions extends ConnectOptions {
   /** Stops the work and cancels its queries. */
   readonly signal?: AbortSignal;
   readonly onProgress?: Progress;
+  /** Gets what looks like a mistake but does not stop the work. */
+  readonly onWarning?: (warning: string) => void;
 }
 
 /** A ClickHouse and the flows on it. */

@@ -1,4 +1,5 @@
 import type { Path } from './path.js';
+import { compareText } from './text.js';
 
 export const RULE_IDS = [
   'broken-flow',
@@ -75,6 +76,11 @@ export interface FlowNames {
   readonly target: string | null;
 }
 
+const sortKey = ({ target, topic }: FlowNames): string => target ?? `\uffff${topic}`;
+
+/** A flow with no target comes last. */
+export const byTarget = (left: FlowNames, right: FlowNames): number => compareText(sortKey(left), sortKey(right));
+
 export interface FlowReport extends FlowNames {
   /** `drift` where a finding is a warning or an error. */
   readonly status: 'ok' | 'drift' | 'unchecked';
@@ -94,6 +100,8 @@ export interface FlowReport extends FlowNames {
 export interface Report {
   readonly version: 1;
   readonly flows: readonly FlowReport[];
+  /** The targets whose fields count as new for lack of a baseline, and the command that starts one. */
+  readonly missingBaseline?: { readonly targets: readonly string[]; readonly command: string };
 }
 
 export const failsRun = (finding: Finding, failOn: FailOn): boolean =>

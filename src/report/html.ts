@@ -81,7 +81,7 @@ ${groupsOf(flow).map((findings) => group(findings, flow, options))}${flow.notes.
 
 /** One page that needs no script, font or other file. */
 export function htmlReport(report: Report, options: ReportOptions): string {
-  const [window, hint] = [sharedWindow(report), baselineHint(report, options)];
+  const [window, hint] = [sharedWindow(report), baselineHint(report)];
   const sections = worstFirst(report).map((flow) => section(flow, window === null, options));
   return page(
     headline(report),

@@ -65,7 +65,7 @@ function section(flow: FlowReport, { failOn, now }: ReportOptions): string[] {
 }
 
 export function markdownReport(report: Report, options: ReportOptions): string {
-  const [flows, window, hint] = [worstFirst(report), sharedWindow(report), baselineHint(report, options)];
+  const [flows, window, hint] = [worstFirst(report), sharedWindow(report), baselineHint(report)];
   const rows = flows.map((flow) => [
     flow.status === 'ok' ? 'ok' : `**${verdictOf(flow)}**`,
     prose(titleOf(flow)),

@@ -23,19 +23,22 @@ type Colors = ReturnType<typeof picocolors.createColors>;
 
 /** Where the second column starts. A longer line pushes it to the right. */
 const MARGIN = 68;
+/** What a narrow terminal keeps for the second column: the longest rule, with its severity. */
+const SECOND_COLUMN = 26;
 
 const VERDICT_COLORS = { 'losing data': 'red', unchecked: 'magenta', review: 'yellow', ok: 'green' } as const;
 const SEVERITY_COLORS = { error: 'red', warning: 'yellow', info: 'dim' } as const;
 
 /** The spaces between `left`, still without colour, and the second column. */
-const gapAfter = (left: string): string => ' '.repeat(Math.max(2, MARGIN - left.length));
+const gapAfter = (left: string, { width }: ReportOptions): string =>
+  ' '.repeat(Math.max(2, Math.min(MARGIN, (width || Infinity) - SECOND_COLUMN) - left.length));
 
-function findingLines(finding: Finding, flow: FlowReport, now: Date, colors: Colors): string[] {
-  const statement = `  ${printable(statementOf(finding, flow, now))}`;
+function findingLines(finding: Finding, flow: FlowReport, options: ReportOptions, colors: Colors): string[] {
+  const statement = `  ${printable(statementOf(finding, flow, options.now))}`;
   const isInfo = finding.severity === 'info';
   const rule = colors[SEVERITY_COLORS[finding.severity]](isInfo ? `${finding.rule} (info)` : finding.rule);
   return [
-    (isInfo ? colors.dim(statement) : statement) + gapAfter(statement) + rule,
+    (isInfo ? colors.dim(statement) : statement) + gapAfter(statement, options) + rule,
     ...detailsOf(finding).map((detail) => `    ${colors.dim(printable(detail))}`),
     ...actionsOf(finding).map(
       ({ label, command }) => `    ${label.padEnd(label ? 7 : 0)}${colors.cyan(printable(command))}`,
@@ -49,10 +52,10 @@ function flowLines(flow: FlowReport, showsWindow: boolean, options: ReportOption
   const coverage = printable([coverageOf(flow), showsWindow && flow.window].filter(Boolean).join(', '));
   const heading = colors.bold(`${colors[VERDICT_COLORS[verdict]](label)}  ${title}`);
   return [
-    heading + (coverage && gapAfter(`${label}  ${title}`) + colors.dim(coverage)),
+    heading + (coverage && gapAfter(`${label}  ${title}`, options) + colors.dim(coverage)),
     ...(verdict === 'unchecked' ? [`  ${printable(uncheckedReason(flow))}`] : []),
     ...excerptsOf(flow, options.failOn).flatMap(({ shown, rest }) => [
-      ...shown.flatMap((finding) => findingLines(finding, flow, options.now, colors)),
+      ...shown.flatMap((finding) => findingLines(finding, flow, options, colors)),
       ...(rest ? [`  ${colors.dim(`${printable(rest)} (--format json lists all)`)}`] : []),
     ]),
     ...flow.notes.map((note) => `  ${colors.dim(`note: ${printable(note)}`)}`),
@@ -61,8 +64,8 @@ function flowLines(flow: FlowReport, showsWindow: boolean, options: ReportOption
 
 export function textReport(report: Report, options: ReportOptions): string {
   const colors = picocolors.createColors(options.color ?? false);
-  const [summary, window, hint] = [headline(report), sharedWindow(report), baselineHint(report, options)];
-  const lines = [colors.bold(summary) + (window ? gapAfter(summary) + colors.dim(printable(window)) : '')];
+  const [summary, window, hint] = [headline(report), sharedWindow(report), baselineHint(report)];
+  const lines = [colors.bold(summary) + (window ? gapAfter(summary, options) + colors.dim(printable(window)) : '')];
   let followsOneLiner = false;
   for (const flow of worstFirst(report)) {
     const block = flowLines(flow, window === null, options, colors);

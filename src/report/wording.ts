@@ -8,16 +8,16 @@ import {
   SEVERITIES,
 } from '../model/finding.js';
 import { formatPath } from '../model/path.js';
-import { formatCount, formatShare, listSome, plural, shellCommand } from '../model/text.js';
+import { formatCount, formatShare, listSome, plural } from '../model/text.js';
 
 export interface ReportOptions {
   readonly failOn: FailOn;
   /** When the report was made. */
   readonly now: Date;
-  /** The value of `--config`, which decides where a baseline goes. */
-  readonly config?: string;
   /** Only the text report has colour. */
   readonly color?: boolean;
+  /** The terminal's width, where the text report goes to one. */
+  readonly width?: number;
 }
 
 /** Worst first. */
@@ -150,19 +150,12 @@ export function groupsOf({ findings }: FlowReport): Finding[][] {
 }
 
 /** How to start a baseline, where the lack of one is why fields are reported. */
-export function baselineHint({ flows }: Report, { config }: ReportOptions): { text: string; command: string } | null {
-  const isUnreviewed = ({ rule, accept }: Finding): boolean => rule === 'new-field' && accept !== null;
-  const lacking = flows.filter((flow) => !flow.hasBaseline && flow.findings.some(isUnreviewed));
-  const [first, second] = lacking;
-  if (!first) return null;
-  const subject = second ? `${formatCount(lacking.length)} flows have` : `${first.target} has`;
+export function baselineHint({ missingBaseline }: Report): { text: string; command: string } | null {
+  if (!missingBaseline) return null;
+  const { targets, command } = missingBaseline;
+  const subject = targets.length > 1 ? `${formatCount(targets.length)} flows have` : `${targets[0]} has`;
   return {
     text: `${subject} no baseline, so every unread field counts as new. To see only what changes from now on:`,
-    command: shellCommand(
-      'drift',
-      'accept',
-      ...(second || !first.target ? [] : ['--topic', first.target]),
-      ...(config ? ['--config', config] : []),
-    ),
+    command,
   };
 }

@@ -71,3 +71,27 @@ test('flows prints a table, and leaves out what the config skips', async () => {
     'TOPIC  SOURCE  VIEW      TARGET\n-      raw.a   raw.a_mv  lake.a\n',
   );
 });
+
+test.each([['check'], ['flows'], ['backfill', '--all']])('%s warns of a config entry for no flow', async (...args) => {
+  for (const name of ['clicks', 'views']) await lab.flow({ id: 'Int64' }, { name });
+  await lab.load([{ id: 1 }], { name: 'clicks' });
+  lab.write('drift.yaml', 'flows: { lake.click: { skip: true }, lake.views: { skip: true } }');
+  expect((await lab.succeed([...args, '--topic', 'clicks'])).stderr).toBe(
+    'drift: warning: drift.yaml has an entry for lake.click, which is the target of no flow here. The nearest is lake.clicks.\n',
+  );
+});
+
+test('the command that starts a baseline takes the same messages, and only flows that lack one', async () => {
+  for (const name of ['a', 'b', 'c']) {
+    await lab.flow({ id: 'Int64' }, { name });
+    await lab.load([{ id: 1, tier: 'x' }], { name });
+  }
+  lab.write('ops/drift.yaml', '{}');
+  const hint = async (...args) => (await lab.drift(['check', ...args])).stdout.trim().split('\n').at(-1).trim();
+  expect(await hint('--since', '7d')).toBe('drift accept --since 7d');
+  expect(await hint('--topic', 'lake.a', '--config', 'ops/drift.yaml')).toBe(
+    'drift accept --topic a --config ops/drift.yaml',
+  );
+  await lab.succeed(['accept', '--topic', 'a']);
+  expect(await hint()).toBe('drift accept --topic b --topic c');
+});

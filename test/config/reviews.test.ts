@@ -26,7 +26,7 @@ async function review(yaml, baseline) {
     mkdirSync(join(folder, '.drift'));
     writeFileSync(join(folder, '.drift', 'lake.clicks.json'), baseline);
   }
-  return (await loadReviews({ config }))(clicks);
+  return (await loadReviews({ config })).reviewOf(clicks);
 }
 
 const FULL = `nullable: never

@@ -66,8 +66,13 @@ const FLOWS = [
   flow('slow', 'unchecked', { reason: 'it took more than 5m', messages: 0, inspected: 0, window: null }),
 ];
 
+const missingBaseline = { targets: ['lake.grown'], command: 'drift accept --topic grown' };
+
 const render = (format, flows, options = {}) =>
-  FORMATTERS[format].report({ version: 1, flows }, { failOn: 'warning', now, ...options });
+  FORMATTERS[format].report(
+    { version: 1, flows, ...(flows === FLOWS && { missingBaseline }) },
+    { failOn: 'warning', now, ...options },
+  );
 
 describe('text', () => {
   test('says what is wrong, how much, since when and what to type, worst first', () => {
@@ -93,15 +98,13 @@ describe('text', () => {
         note: row-gap is not checked
 
       lake.grown has no baseline, so every unread field counts as new. To see only what changes from now on:
-        drift accept --topic lake.grown
+        drift accept --topic grown
       "
     `);
   });
 
-  test('the baseline is started beside the config that was named', () => {
-    expect(render('text', FLOWS, { config: 'ops/drift.yaml' })).toContain(
-      'accept --topic lake.grown --config ops/drift.yaml',
-    );
+  test('the second column fits a narrow terminal', () => {
+    expect(render('text', FLOWS, { width: 80 })).toContain(`${'  no view feeds x'.padEnd(54)}unfed-column (info)`);
   });
 
   test('colour changes no word and no column', () => {
