@@ -96,7 +96,7 @@ const SHAPES = {
       ['trip', 'toString(number)'],
       [
         'offers',
-        `concat('{', arrayStringConcat(arrayMap(n -> concat('"d', toString(sipHash64(number, n) % 1000000), '":', toString(n)), range(3)), ','), '}')`,
+        `concat('{', arrayStringConcat(arrayMap(n -> concat('"d', toString(sipHash64(number) % 1000000 + n), '":', toString(n)), range(3)), ','), '}')`,
       ],
       NEEDLE,
     ]),

@@ -1,6 +1,6 @@
 // The gate: one regular expression, made from a pilot, that admits the messages which hold only (path, kind) pairs that
 // the pilot has seen and that need no closer look. Those are only counted; all others are descended.
-import { ANY_KEY, ELEMENTS, isWildcard, keyOf, type Path, samePath } from '../../model/path.js';
+import { ANY_KEY, ELEMENTS, keyOf, type Path, samePath } from '../../model/path.js';
 import {
   hasKind,
   type Kind,
@@ -13,37 +13,27 @@ import {
 import { countOf } from '../../model/tally.js';
 import { quoteString } from '../../sql/quote.js';
 import type { ReadTree } from '../../view/read-tree.js';
-import { valuesAt } from '../json-sql.js';
 import { type Capacity, capacityOf, isProven, keepsAnything } from '../loss/proof.js';
+import { type Counting, countersFor, MESSAGE, MOST_COUNTED } from './gate-counters.js';
 import type { Profile } from './profile.js';
 
 /** A test for messages that hold nothing of interest, and what to count about those. Both are SQL over `MESSAGE`. */
-export interface Gate {
+export interface Gate extends Counting {
   readonly condition: string;
-  readonly counters: readonly Counter[];
   /** The pilot's nodes that it admits although no view reads them. Their counters also keep the load times. */
   readonly fresh: ReadonlySet<ProfileNode>;
 }
 
-export interface Counter {
-  /** Of the pilot. */
-  readonly node: ProfileNode;
-  readonly kind: Kind;
-  readonly condition: string;
-}
-
 /** Past this, RE2's automaton no longer fits its cache, and the descent is faster. */
 const LONGEST_PATTERN = 24_000;
-const MOST_COUNTERS = 80;
 /** The gate pays only if it admits most messages. */
 const MOST_REFUSED = 0.15;
 const FREE_LEVELS = 6;
 
-export const MESSAGE = '_drift_message';
 const STRING = String.raw`"(?:[^"\\]|\\.)*"`;
 const BARE = String.raw`[\w.+-]+`;
 const NOT_NULL_BARE = String.raw`[-\dtf][\w.+-]*`;
-// `isValidJSON` vouches for the commas.
+// The JSON parser vouches for the commas.
 const GAP = String.raw`[,\s]*`;
 
 const FRESH_SCALARS: readonly (readonly [readonly Kind[], string])[] = [
@@ -172,48 +162,15 @@ class GateBuilder {
   }
 }
 
-/** Conditions for a gated message to have the path, and for its first value there to start with `text`. */
-function probesFor(
-  path: Path,
-  builder: GateBuilder,
-  tree: ReadTree,
-): { has: string; begins: (text: string) => string } {
-  const segment = path.at(-1) ?? '';
-  // A key that the pattern has in one place only can be found by a plain search, if it starts as no other token does.
-  if (/^\w/.test(segment) && !builder.hasFreeKeys && builder.keys.filter((key) => key === segment).length === 1) {
-    const at = (text: string): string => `position(${MESSAGE}, ${quoteString(`"${segment}":${text}`)})`;
-    return {
-      has: `${at('')} > 0`,
-      begins: (text) => `${at('')} > 0 AND (${at(text)} = ${at('')} OR ${at(` ${text}`)} = ${at('')})`,
-    };
-  }
-  const values = valuesAt(MESSAGE, path, tree);
-  const begins = (text: string): string => `startsWith(${values}[1], ${quoteString(text)})`;
-  if (path.some(isWildcard)) {
-    if (segment !== ELEMENTS || path.slice(0, -1).some(isWildcard) || path.length === 1)
-      return { has: `notEmpty(${values})`, begins };
-    const array = probesFor(path.slice(0, -1), builder, tree);
-    return { has: `(${array.begins('[')}) AND NOT (${array.begins('[]')})`, begins };
-  }
-  const parent = path.slice(0, -1).map((key) => quoteString(keyOf(key)));
-
-  return { has: `has(JSONExtractKeys(${[MESSAGE, ...parent].join(', ')}), ${quoteString(keyOf(segment))})`, begins };
-}
-
 function gateFrom(builder: GateBuilder, root: ProfileNode, tree: ReadTree): Gate | undefined {
   const pattern = builder.value(root);
   if (!pattern || pattern.length > LONGEST_PATTERN || builder.refused > MOST_REFUSED) return undefined;
-  if (builder.tracked.length > MOST_COUNTERS) return undefined;
-  const counters = builder.tracked.flatMap((node): Counter[] => {
-    const { has, begins } = probesFor(node.path, builder, tree);
-    if (!node.kinds.has('null')) return [{ node, kind: 'gated', condition: has }];
-    return [
-      { node, kind: 'gated', condition: `(${has}) AND NOT (${begins('n')})` },
-      { node, kind: 'null', condition: begins('n') },
-    ];
-  });
-  const condition = `bitAnd(match(${MESSAGE}, ${quoteString(`^\\s*${pattern}\\s*$`)}), isValidJSON(${MESSAGE}))`;
-  return { condition, counters, fresh: builder.fresh };
+  if (builder.tracked.length > MOST_COUNTED) return undefined;
+  const isUnique = (key: string): boolean =>
+    !builder.hasFreeKeys && builder.keys.filter((one) => one === key).length === 1;
+  const { isValid, ...counting } = countersFor(builder.tracked, isUnique, tree);
+  const condition = `bitAnd(match(${MESSAGE}, ${quoteString(`^\\s*${pattern}\\s*$`)}), ${isValid})`;
+  return { condition, ...counting, fresh: builder.fresh };
 }
 
 /** A gate for messages like the pilot's, or nothing where it would not pay. `isHarmless` says which paths are not new. */

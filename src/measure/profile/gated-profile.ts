@@ -4,7 +4,8 @@ import { countOf, NO_MESSAGES } from '../../model/tally.js';
 import { quoteName } from '../../sql/quote.js';
 import type { Scan } from '../scan.js';
 import type { Descent } from './descent.js';
-import { type Gate, MESSAGE } from './gate.js';
+import type { Gate } from './gate.js';
+import { MESSAGE } from './gate-counters.js';
 import { type Guide, mergeTimes, type Profile, profileMessages } from './profile.js';
 
 /** Up to here, the refused messages are found again by their load times, without reading the others. */
@@ -22,13 +23,17 @@ interface GateRow {
   readonly spans: readonly (readonly number[])[];
 }
 
-async function countAtGate(scan: Scan, document: string, { condition, counters, fresh }: Gate): Promise<GateRow[]> {
+async function countAtGate(
+  scan: Scan,
+  document: string,
+  { condition, counters, aliases, fresh }: Gate,
+): Promise<GateRow[]> {
   const messages = scan.select(`${scan.placeItems}, ${document} AS ${MESSAGE}`);
   const sums = ['count()', ...counters.map((counter) => `sum(${counter.condition})`)].map((sum) => `toFloat64(${sum})`);
   const spans = counters.map(({ node, condition: has }) =>
     fresh.has(node) ? `[minIf(_drift_time, ${has}), maxIf(_drift_time, ${has})]` : '[]',
   );
-  return scan.rows<GateRow>(`SELECT toFloat64(_drift_slice) AS slice, ${condition} AS passed, min(_drift_time) AS \`first\`,
+  return scan.rows<GateRow>(`${aliases.length > 0 ? `WITH ${aliases.join(', ')}` : ''} SELECT toFloat64(_drift_slice) AS slice, ${condition} AS passed, min(_drift_time) AS \`first\`,
       max(_drift_time) AS \`last\`, [${sums.join(', ')}] AS sums, [${spans.join(', ')}] AS spans,
       groupUniqArrayIf(${MOST_SECONDS + 1})(_drift_time, NOT passed) AS seconds
     FROM (${messages}) GROUP BY slice, passed`);
