@@ -104,7 +104,12 @@ function timeCases(type: ScalarType, isScaled: boolean): Cases {
   const hasZone = matches(/:\d\d[.,\d]* ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$/);
   const isIso = matches(/^\d{4}-\d\d-\d\d/);
   const fraction = `length(extract(${TEXT}, ${quoteString(/:\d\d[.,](\d*[1-9])/.source)}))`;
+  const inUtc = `toString(${STORED}, 'UTC')`;
+  const wholeSecond = scale > 0 ? `replaceOne(${inUtc}, '.${'0'.repeat(scale)}', '')` : inUtc;
+  const spaced = `replaceOne(${TEXT}, 'T', ' ')`;
   return [
+    // The commonest spelling comes first, since the cases after it cost several times as much.
+    [isDate ? '0' : `concat(${inUtc}, 'Z') = ${spaced} OR concat(${wholeSecond}, 'Z') = ${spaced}`, kept],
     [`${SPELLED} = ${TEXT}`, kept],
     [`${matches(/^(19|20)\d{6}(\d{6})?$/)} AND startsWith(replaceRegexpAll(${SPELLED}, '\\\\D', ''), ${TEXT})`, kept],
     ...plausible.map((condition, index) => [`${IS_NUMBER} AND ${condition} AND NOT ${inUnit[index]}`, lost] as const),
