@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { DriftError } from '../model/error.js';
 import type { Connection } from './connection.js';
 import { openEmbedded } from './embedded.js';
@@ -21,7 +21,8 @@ export async function connect(options: ConnectOptions): Promise<Connection> {
   if (!url) throw new DriftError('No ClickHouse to talk to. Give --url http://host:8123, or set CLICKHOUSE_URL.');
   if (url.startsWith(EMBEDDED)) {
     const folder = url.slice(EMBEDDED.length);
-    if (!existsSync(folder)) throw new DriftError(`--url names the folder "${folder}", which does not exist.`);
+    if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory())
+      throw new DriftError(`--url names the folder "${folder}", which does not exist.`);
     return openEmbedded({ folder });
   }
   // The URL is not repeated, since it may hold a password.

@@ -8,7 +8,7 @@ import { type Connection, parseRows } from './connection.js';
 import type { EngineReply, EngineRequest } from './engine-process.js';
 import { ConnectionError, QueryError } from './errors.js';
 
-export interface EmbeddedOptions {
+interface EmbeddedOptions {
   /** The data folder. Without one, the engine gets a temporary folder that `close` removes. */
   readonly folder?: string;
   /** Arguments of `clickhouse local`, such as `--compatibility=23.8` or `--config-file=…`. */

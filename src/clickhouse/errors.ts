@@ -7,7 +7,7 @@ const DATA_ERRORS =
 const LONGEST_DESCRIPTION = 400;
 
 /** The name at the end of ClickHouse's error text, as in `MEMORY_LIMIT_EXCEEDED`. */
-export function errorName(text: string): string {
+function errorName(text: string): string {
   return [...text.matchAll(/\(([A-Z][A-Z\d]*(?:_[A-Z\d]+)+|READONLY|ABORTED|UNFINISHED)\)/g)].at(-1)?.[1] ?? 'UNKNOWN';
 }
 

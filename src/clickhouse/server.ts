@@ -6,7 +6,7 @@ import { quoteString } from '../sql/quote.js';
 import { type Connection, parseRows } from './connection.js';
 import { ConnectionError, QueryError } from './errors.js';
 
-export interface Credentials {
+interface Credentials {
   readonly user?: string | undefined;
   readonly password?: string | undefined;
 }

@@ -1,6 +1,6 @@
 import { access, constants, mkdir, stat, writeFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { DriftError, messageOf } from '../model/error.js';
+import { DriftError, fileProblem } from '../model/error.js';
 import type { Format } from '../report/formats.js';
 import { single } from './options.js';
 
@@ -23,7 +23,7 @@ function parseReportFile(text: string): ReportFile {
 }
 
 const cannotWrite = (file: string, error: unknown): DriftError =>
-  new DriftError(`--report cannot write ${file}: ${messageOf(error)}`);
+  new DriftError(`--report cannot write ${file}: ${fileProblem(error)}.`);
 
 /** Reads the values of `--report` and makes their folders, so that a mistake costs no scan. */
 export async function prepareReportFiles(values: readonly string[] = []): Promise<ReportFile[]> {

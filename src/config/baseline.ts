@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { DriftError, messageOf } from '../model/error.js';
+import { DriftError, fileProblem } from '../model/error.js';
 import { fullName, type TableName } from '../model/flow.js';
 import type { Baseline } from '../model/review.js';
 import { readOptional } from './files.js';
@@ -42,6 +42,6 @@ export async function writeBaseline(file: string, target: TableName, baseline: B
     return true;
   } catch (error) {
     await rm(draft, { force: true }).catch(() => {});
-    throw new DriftError(`Cannot write the baseline ${file}: ${messageOf(error)}`);
+    throw new DriftError(`Cannot write the baseline ${file}: ${fileProblem(error)}.`);
   }
 }

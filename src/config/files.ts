@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { DriftError, messageOf } from '../model/error.js';
+import { DriftError, fileProblem } from '../model/error.js';
 
 /** A file's text without its byte order mark, or `null` where there is no such file. */
 export async function readOptional(file: string): Promise<string | null> {
@@ -7,6 +7,6 @@ export async function readOptional(file: string): Promise<string | null> {
     return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(file));
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === 'ENOENT') return null;
-    throw new DriftError(`Cannot read ${file}: ${messageOf(error)}`);
+    throw new DriftError(`Cannot read ${file}: ${fileProblem(error)}.`);
   }
 }

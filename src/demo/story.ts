@@ -15,7 +15,7 @@ import { formatPlan } from '../report/plan.js';
 import { textReport } from '../report/text.js';
 import { loadOrders, ORDERS, order, RELEASED_AT, SHOP_SCHEMA, SHOP_TOTALS, SHOP_VIEW } from './shop.js';
 
-export interface DemoOptions {
+interface DemoOptions {
   /** Gets the story piece by piece, as it happens. */
   readonly print: (text: string) => void;
   readonly color: boolean;

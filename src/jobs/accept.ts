@@ -15,7 +15,7 @@ import { inspectFlow, invocationFor, withinTimeout } from './inspect.js';
 import { forEachFlow, type Run, withRun } from './run.js';
 import type { ScanOptions } from './scan-options.js';
 
-export interface AcceptOptions extends Omit<ScanOptions, 'sample' | 'brokers' | 'schema' | 'migrations' | 'database'> {
+interface AcceptOptions extends Omit<ScanOptions, 'sample' | 'brokers' | 'schema' | 'migrations' | 'database'> {
   /** Dotted paths: accept only these, errors included. Default: every warning. */
   readonly path?: readonly string[];
   /** Why, for whoever reads the baseline. */

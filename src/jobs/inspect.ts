@@ -8,7 +8,7 @@ import type { Invocation } from '../rules/judge.js';
 import { hasMessages, openMessages } from './open-messages.js';
 import type { Run } from './run.js';
 
-export interface InspectOptions {
+interface InspectOptions {
   readonly by?: string | undefined;
   readonly showValues?: boolean | undefined;
   /** For `plan`, which needs every kind of every path. */

@@ -24,7 +24,7 @@ import { withSite } from './site.js';
 
 type Shared = 'url' | 'user' | 'password' | 'config' | 'sample' | 'brokers' | 'maxMessages' | 'signal' | 'onProgress';
 
-export interface ScaffoldOptions extends LayoutOptions, Pick<ScanOptions, Shared> {
+interface ScaffoldOptions extends LayoutOptions, Pick<ScanOptions, Shared> {
   /** The folder of migrations to write into. */
   readonly out: string;
   /** Default: that of the folder's newest file, or else `golang-migrate`. */

@@ -65,7 +65,9 @@ export class Inputs {
   /** Fails at once for a sample that is missing or empty, and for brokers that do not answer. The caller closes the result. */
   static async open(options: InputOptions): Promise<Inputs> {
     const { sample, brokers, signal } = options;
-    if ((sample === undefined) === (brokers === undefined))
+    if (sample === undefined && brokers === undefined)
+      throw new DriftError('There are no messages to go by. Give --sample FILE or --brokers LIST.');
+    if (sample !== undefined && brokers !== undefined)
       throw new DriftError('Give one of --sample and --brokers: each takes the place of the other.');
     if (brokers !== undefined) await (await import('./topic.js')).greet(brokers, signal);
     const folder = await mkdtemp(join(tmpdir(), 'drift-messages-'));

@@ -4,7 +4,7 @@ import { basename, join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
-import { DriftError, messageOf } from '../model/error.js';
+import { DriftError, fileProblem } from '../model/error.js';
 import { plural } from '../model/text.js';
 import { type Format, headerOf, isTabular, type Parser, syntaxOf } from './formats.js';
 import { JsonFramer } from './json-framer.js';
@@ -90,21 +90,13 @@ async function plainFile(file: string, folder: string, signal: AbortSignal | und
   return unpacked;
 }
 
-const READ_PROBLEMS: Readonly<Record<string, string>> = {
-  ENOENT: 'there is no such file',
-  EISDIR: 'it is a folder',
-  EACCES: 'this user may not read it',
-  Z_BUF_ERROR: 'its gzip data is cut off',
-  Z_DATA_ERROR: 'its gzip data is damaged',
-};
-
 export const emptySample = (name: string): DriftError => new DriftError(`--sample: ${name} holds no message.`);
 
 export async function openSample(file: string, folder: string, signal?: AbortSignal): Promise<Sample> {
   const name = file === '-' ? 'stdin' : `"${file}"`;
-  const path = await plainFile(file, folder, signal).catch((error: NodeJS.ErrnoException) => {
+  const path = await plainFile(file, folder, signal).catch((error: unknown) => {
     signal?.throwIfAborted();
-    throw new DriftError(`--sample: cannot read ${name}: ${READ_PROBLEMS[error.code ?? ''] ?? messageOf(error)}.`);
+    throw new DriftError(`--sample: cannot read ${name}: ${fileProblem(error)}.`);
   });
   const head = await readHead(path);
   const problem = UNREADABLE.find(([magic]) => magic.test(head))?.[1];
@@ -122,7 +114,7 @@ async function* readFrames({ path, name }: Sample, framer: Framer): Batches<Fram
     for await (const chunk of createReadStream(path)) yield framer.push(chunk);
     yield framer.end();
   } catch (error) {
-    throw new DriftError(`--sample ${name}: ${messageOf(error)}`, { cause: error });
+    throw new DriftError(`--sample ${name}: ${fileProblem(error)}.`, { cause: error });
   }
 }
 

@@ -7,7 +7,7 @@ import { type Flow, fullName, type Table } from '../model/flow.js';
 import { quoteName } from '../sql/quote.js';
 import { familyOf, parseType } from '../sql/types.js';
 
-export interface SourceWindow {
+interface SourceWindow {
   /** In seconds since 1970; `null` takes every row. */
   readonly from: number | null;
   /** As in `last 24h`. */

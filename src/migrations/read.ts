@@ -1,6 +1,6 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { DriftError, messageOf } from '../model/error.js';
+import { DriftError, fileProblem } from '../model/error.js';
 import type { Direction, Runner } from '../model/step.js';
 import { compareText } from '../model/text.js';
 import { isToken, SqlSyntaxError, type Token, tokenize } from '../sql/tokens.js';
@@ -23,14 +23,14 @@ export async function readMigration(path: string): Promise<MigrationFile> {
   try {
     return { path, text: new TextDecoder().decode(await readFile(path)) };
   } catch (error) {
-    throw new DriftError(`Cannot read the migration ${path}: ${messageOf(error)}`);
+    throw new DriftError(`Cannot read the migration ${path}: ${fileProblem(error)}.`);
   }
 }
 
 /** The folder's numbered files, oldest first. Like the runners, it does not look into subfolders. */
 export async function listMigrations(folder: string): Promise<{ version: string; path: string }[]> {
   const names = await readdir(folder).catch((error: unknown) => {
-    throw new DriftError(`Cannot read the migrations folder ${folder}: ${messageOf(error)}`);
+    throw new DriftError(`Cannot read the migrations folder ${folder}: ${fileProblem(error)}.`);
   });
   return names
     .flatMap((name) => {

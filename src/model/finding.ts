@@ -62,7 +62,7 @@ export interface Finding {
 }
 
 /** Periods of equal length over the inspected messages. */
-export interface Timeline {
+interface Timeline {
   readonly start: string;
   readonly periodSeconds: number;
   readonly inspected: readonly number[];

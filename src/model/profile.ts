@@ -32,7 +32,7 @@ export const ARRAY_KINDS: readonly Kind[] = ['array', 'emptyArray'];
 export const EMPTY_KINDS: readonly Kind[] = ['null', 'emptyObject', 'emptyArray'];
 
 /** A message counts for the kind of its first value at the path, so the kinds of a path add up to its messages. */
-export interface KindTally extends Tally {
+interface KindTally extends Tally {
   readonly occurrences: number;
   /** The most characters of a value's JSON text; for a timestamp, the most digits after the point. */
   readonly longest: number;

@@ -2,7 +2,7 @@ import type { Finding, RuleId } from './finding.js';
 import type { Path } from './path.js';
 
 /** What `drift.yaml` says about one flow. */
-export interface FlowSettings {
+interface FlowSettings {
   readonly nullable: 'auto' | 'never';
   readonly skip: boolean;
   readonly discriminator: Path | null;
@@ -11,7 +11,7 @@ export interface FlowSettings {
   readonly ignore: readonly { readonly rule: RuleId; readonly path?: Path; readonly column?: string }[];
 }
 
-export interface AcceptedFinding {
+interface AcceptedFinding {
   /** The finding's id without its target. */
   readonly key: string;
   /** Its share of the inspected messages when it was accepted, from 0 to 1. */

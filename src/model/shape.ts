@@ -23,7 +23,7 @@ export interface ObjectForm {
   readonly others: Shape | null;
 }
 
-export interface ArrayForm {
+interface ArrayForm {
   readonly kind: 'array';
   /** One shape for every element, or one for each position. */
   readonly elements: readonly Shape[];

@@ -9,7 +9,7 @@ const LONG_INVENTORY = 25;
 const INVENTORY_SHOWN = 10;
 
 /** The findings of one rule and severity that a short report has room for. */
-export interface Excerpt {
+interface Excerpt {
   readonly shown: readonly Finding[];
   /** Counts the others, as in `and 12 more new-field: a, b, …`. */
   readonly rest: string | null;

@@ -121,7 +121,7 @@ export function detailsOf({ detail, location, by = {}, example, fix }: Finding):
   ].filter(Boolean);
 }
 
-export interface Action {
+interface Action {
   /** Empty where there is no choice to make. */
   readonly label: string;
   readonly command: string;

@@ -1,7 +1,7 @@
 // Turns a JSON Schema into a Shape: references followed, `allOf` merged, and every alternative spelled out.
 import { readFile } from 'node:fs/promises';
 import { unescape as unescapeUrl } from 'node:querystring';
-import { DriftError, messageOf } from '../model/error.js';
+import { DriftError, fileProblem } from '../model/error.js';
 import { ANYTHING, type Form, type ScalarForm, type Shape } from '../model/shape.js';
 import { formatCount } from '../model/text.js';
 import { integerForm, integerText, type Keywords, numberForm, stringForm } from './scalars.js';
@@ -185,6 +185,8 @@ export async function readSchema(path: string): Promise<Shape> {
   try {
     return parseSchema(JSON.parse(new TextDecoder().decode(await readFile(path))));
   } catch (error) {
-    throw new DriftError(`--schema: cannot use ${path}: ${messageOf(error)}.`);
+    const problem =
+      error instanceof SyntaxError ? `it is not one JSON document (${error.message})` : fileProblem(error);
+    throw new DriftError(`--schema: cannot use ${path}: ${problem}.`);
   }
 }

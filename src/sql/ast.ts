@@ -1,6 +1,6 @@
 import type { Span } from './tokens.js';
 
-export interface Literal extends Span {
+interface Literal extends Span {
   readonly kind: 'literal';
   readonly type: 'string' | 'number' | 'other';
   readonly value: string;
@@ -32,7 +32,7 @@ export interface Alias extends Span {
   readonly inner: Expression;
 }
 
-export interface Brackets extends Span {
+interface Brackets extends Span {
   readonly kind: 'brackets';
   readonly inner: Expression;
 }
@@ -45,7 +45,7 @@ export interface Star extends Span {
   readonly replace: readonly Alias[];
 }
 
-export interface Subquery extends Span {
+interface Subquery extends Span {
   readonly kind: 'subquery';
   readonly query: Query;
 }
@@ -85,7 +85,7 @@ export interface Select extends Span {
 export type Query = readonly [Select, ...Select[]];
 
 /** The expressions directly inside one, not looking into subqueries. */
-export function childrenOf(expression: Expression): readonly Expression[] {
+function childrenOf(expression: Expression): readonly Expression[] {
   switch (expression.kind) {
     case 'call':
       return expression.args;

@@ -4,7 +4,7 @@ import { parseQuery } from './parse.js';
 import { quoteName } from './quote.js';
 import { isToken, tokenize } from './tokens.js';
 
-export type NamedTable = Extract<TableExpression, { kind: 'table' }>;
+type NamedTable = Extract<TableExpression, { kind: 'table' }>;
 
 /** The query that a SELECT reads from, whether in brackets or named by a WITH of this or an outer SELECT. */
 export function innerQuery(select: Select, outer: readonly Select[]): Query | undefined {

@@ -30,7 +30,11 @@ test.each([
   [['--report', 'html'], /--report takes FORMAT=FILE/],
   [['--report', 'html=.'], /cannot write \.: it is a folder/],
   [['--report', 'html=x', '--report', 'json=./x'], /twice/],
-  [['--fail-on', 'fatal'], /fail-on/],
+  [['--fail-on', 'fatal'], /--fail-on is "fatal", and takes one of "error"/],
+  [['--since'], /--since needs a value. See "drift check --help"/],
+  [['--topic', 'a', '--topic', ''], /--topic is empty/],
+  [['--no-topic'], /Unknown argument/],
+  [['--config', '.'], /Cannot read \.: it is a folder/],
   [['--time-column', 'a', '--timeColumn', 'b'], /--time-column takes one value/],
   [['--format', 'json', '--format', 'html'], /--format takes one value/],
 ])('%j is refused before any query', async (args, message) => {
