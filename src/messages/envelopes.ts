@@ -2,8 +2,8 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Connection } from '../clickhouse/connection.js';
 import { quoteName, quoteString } from '../sql/quote.js';
-import type { TypedColumn } from './formats.js';
 import type { Message } from './message.js';
+import type { TypedColumn } from './parse/formats.js';
 
 /** An embedded engine, and a folder for the files that it is to read. */
 export interface Workbench {

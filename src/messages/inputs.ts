@@ -69,7 +69,7 @@ export class Inputs {
       throw new DriftError('There are no messages to go by. Give --sample FILE or --brokers LIST.');
     if (sample !== undefined && brokers !== undefined)
       throw new DriftError('Give one of --sample and --brokers: each takes the place of the other.');
-    if (brokers !== undefined) await (await import('./topic.js')).greet(brokers, signal);
+    if (brokers !== undefined) await (await import('./kafka/topic.js')).greet(brokers, signal);
     const folder = await mkdtemp(join(tmpdir(), 'drift-messages-'));
     try {
       return new Inputs(options, folder, sample === undefined ? null : await openSample(sample, folder, signal));
@@ -179,7 +179,7 @@ export class Inputs {
   /** Messages wait on disk, so that the broker is not held up by the engine and memory stays flat. */
   private async spool(topics: readonly string[], maxMessages: number): Promise<string[]> {
     const { brokers = '', signal, onProgress } = this.options;
-    const { readNewest } = await import('./topic.js');
+    const { readNewest } = await import('./kafka/topic.js');
     const folder = await mkdtemp(join(this.folder, 'topic-'));
     const paths: string[] = [];
     let count = 0;

@@ -4,7 +4,7 @@ import type { Connection } from '../clickhouse/connection.js';
 import { DriftError } from '../model/error.js';
 import { type Consumer, fullName, type View } from '../model/flow.js';
 import { parseType } from '../sql/types.js';
-import { formatNamed, isOn, type Parser, type Settings, type TypedColumn } from './formats.js';
+import { formatNamed, isOn, type Parser, type Settings, type TypedColumn } from './parse/formats.js';
 
 /** How a topic's messages get into a flow's source. */
 export interface Intake {

@@ -1,12 +1,12 @@
 import { loadWhole, type Workbench } from './envelopes.js';
-import { jsonRowsOf, type Parser, rowsOf } from './formats.js';
 import { type Intake, parserOf } from './intake.js';
 import { type Batches, framesOf, inBatches, type Message } from './message.js';
 import type { MessageTable } from './message-table.js';
-import { loadParquetFile, loadParquetMessages } from './parquet-rows.js';
-import { RowFramer } from './row-framer.js';
+import { jsonRowsOf, type Parser, rowsOf } from './parse/formats.js';
+import { loadParquetFile, loadParquetMessages } from './parse/parquet-rows.js';
+import { RowFramer } from './parse/row-framer.js';
+import { loadTextRows } from './parse/text-rows.js';
 import { jsonMessages, type Sample, textRows } from './sample.js';
-import { loadTextRows } from './text-rows.js';
 
 export interface Load {
   readonly bench: Workbench;

@@ -7,7 +7,7 @@ import { quoteName, quoteString } from '../sql/quote.js';
 import { innerQuery, replaceSource } from '../sql/source.js';
 import { SqlSyntaxError, tokenize } from '../sql/tokens.js';
 import { parsedColumn, type Sink, type Workbench } from './envelopes.js';
-import type { TypedColumn } from './formats.js';
+import type { TypedColumn } from './parse/formats.js';
 
 export type SourceColumn = TypedColumn & Partial<Pick<Column, 'defaultExpression'>>;
 

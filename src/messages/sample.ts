@@ -6,11 +6,11 @@ import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import { DriftError, fileProblem } from '../model/error.js';
 import { plural } from '../model/text.js';
-import { type Format, headerOf, isTabular, type Parser, syntaxOf } from './formats.js';
-import { JsonFramer } from './json-framer.js';
 import { type Batches, CR, type Frame, type Framer, MAX_MESSAGE_BYTES } from './message.js';
-import { PARQUET_MAGIC } from './parquet-rows.js';
-import { RowFramer } from './row-framer.js';
+import { type Format, headerOf, isTabular, type Parser, syntaxOf } from './parse/formats.js';
+import { JsonFramer } from './parse/json-framer.js';
+import { PARQUET_MAGIC } from './parse/parquet-rows.js';
+import { RowFramer } from './parse/row-framer.js';
 
 /** A `--sample`, as a plain file that can be read again for each flow. */
 export interface Sample {

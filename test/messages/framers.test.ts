@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { JsonFramer } from '../../src/messages/json-framer.js';
-import { RowFramer } from '../../src/messages/row-framer.js';
+import { JsonFramer } from '../../src/messages/parse/json-framer.js';
+import { RowFramer } from '../../src/messages/parse/row-framer.js';
 
 const RUNS = { seed: 7, numRuns: 200 };
 

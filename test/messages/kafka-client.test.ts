@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { kafkaSettings } from '../../src/messages/kafka-settings.js';
-import { readNewest, shareOut } from '../../src/messages/topic.js';
+import { kafkaSettings } from '../../src/messages/kafka/settings.js';
+import { readNewest, shareOut } from '../../src/messages/kafka/topic.js';
 
 async function listen(onConnection) {
   const server = createServer(onConnection).listen(0, '127.0.0.1');

@@ -1,6 +1,6 @@
 import kafkajs from 'kafkajs';
 import { expect, test } from 'vitest';
-import { registerCodecs } from '../../src/messages/kafka-codecs.js';
+import { registerCodecs } from '../../src/messages/kafka/codecs.js';
 
 // Written by lz4 -BX -B48, with these options: two compressed blocks and a stored one, each with a checksum.
 test.each([

@@ -1,6 +1,6 @@
-import { quoteString } from '../sql/quote.js';
-import { familyOf, parseType } from '../sql/types.js';
-import { fileTable, parsedColumn } from './envelopes.js';
+import { quoteString } from '../../sql/quote.js';
+import { familyOf, parseType } from '../../sql/types.js';
+import { fileTable, parsedColumn } from '../envelopes.js';
 import { isOn, type Settings, settingsClause } from './formats.js';
 import type { TextFile } from './text-file.js';
 

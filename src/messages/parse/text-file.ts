@@ -1,9 +1,9 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { QueryError } from '../clickhouse/errors.js';
-import { fileTable, type Workbench } from './envelopes.js';
+import { QueryError } from '../../clickhouse/errors.js';
+import { fileTable, type Workbench } from '../envelopes.js';
+import type { Frame } from '../message.js';
 import { isTabular, type Parser, type Settings, settingsClause, syntaxOf, type TypedColumn } from './formats.js';
-import type { Frame } from './message.js';
 
 const ID: TypedColumn = { name: '_drift_id', type: 'UInt32' };
 

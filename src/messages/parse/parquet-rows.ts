@@ -1,11 +1,11 @@
 import { mkdir, mkdtemp, rename, rm, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { QueryError } from '../clickhouse/errors.js';
-import { quoteName, quoteString } from '../sql/quote.js';
-import { familyOf, formatType, parseType, type SqlType } from '../sql/types.js';
-import { ENVELOPE, fileTable, parsedColumn, type Sink, stageEnvelopes, type Workbench } from './envelopes.js';
+import { QueryError } from '../../clickhouse/errors.js';
+import { quoteName, quoteString } from '../../sql/quote.js';
+import { familyOf, formatType, parseType, type SqlType } from '../../sql/types.js';
+import { ENVELOPE, fileTable, parsedColumn, type Sink, stageEnvelopes, type Workbench } from '../envelopes.js';
+import type { Message } from '../message.js';
 import { type Parser, type Settings, settingsClause, type TypedColumn } from './formats.js';
-import type { Message } from './message.js';
 
 export const PARQUET_MAGIC = 'PAR1';
 

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { Admin, Consumer, KafkaMessage } from 'kafkajs';
-import { DriftError } from '../model/error.js';
-import { causesOf, KafkaClient, RETRY } from './kafka-client.js';
-import type { Message } from './message.js';
+import { DriftError } from '../../model/error.js';
+import type { Message } from '../message.js';
+import { causesOf, KafkaClient, RETRY } from './client.js';
 
 interface TopicRequest {
   readonly brokers: string;

@@ -1,7 +1,7 @@
-import type { Column } from '../model/flow.js';
-import { quoteString } from '../sql/quote.js';
+import type { Column } from '../../model/flow.js';
+import { quoteString } from '../../sql/quote.js';
+import { type Frame, framesOf, type Message } from '../message.js';
 import { JsonFramer } from './json-framer.js';
-import { type Frame, framesOf, type Message } from './message.js';
 import { RowFramer, type RowSyntax } from './row-framer.js';
 
 export type Format = 'JSONEachRow' | 'CSVWithNames' | 'TSVWithNames' | 'TSKV' | 'Parquet';

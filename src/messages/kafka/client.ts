@@ -1,10 +1,10 @@
 import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import kafkajs, { type ISocketFactory, type Kafka } from 'kafkajs';
-import { ConnectionError } from '../clickhouse/errors.js';
-import { DriftError, messageOf } from '../model/error.js';
-import { registerCodecs } from './kafka-codecs.js';
-import { kafkaSettings } from './kafka-settings.js';
+import { ConnectionError } from '../../clickhouse/errors.js';
+import { DriftError, messageOf } from '../../model/error.js';
+import { registerCodecs } from './codecs.js';
+import { kafkaSettings } from './settings.js';
 
 export const RETRY = { retries: 2, initialRetryTime: 100, maxRetryTime: 500 } as const;
 

@@ -1,8 +1,8 @@
-import { DriftError } from '../model/error.js';
-import { quoteString } from '../sql/quote.js';
-import { ACCEPTED, ENVELOPE, parsedColumn, type Sink, stageEnvelopes, type Workbench } from './envelopes.js';
+import { DriftError } from '../../model/error.js';
+import { quoteString } from '../../sql/quote.js';
+import { ACCEPTED, ENVELOPE, parsedColumn, type Sink, stageEnvelopes, type Workbench } from '../envelopes.js';
+import type { Frame } from '../message.js';
 import type { Parser, Settings } from './formats.js';
-import type { Frame } from './message.js';
 import { rowJson } from './row-json.js';
 import { TextFile } from './text-file.js';
 

@@ -1,4 +1,4 @@
-import { BACKSLASH, CR, type Frame, Framer, LF, QUOTE } from './message.js';
+import { BACKSLASH, CR, type Frame, Framer, LF, QUOTE } from '../message.js';
 
 /**
  * - `lines`: a file with a message a line, or pretty-printed ones.

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import type { KafkaConfig } from 'kafkajs';
-import { DriftError } from '../model/error.js';
+import { DriftError } from '../../model/error.js';
 
 type Environment = Readonly<Record<string, string | undefined>>;
 

@@ -1,4 +1,4 @@
-import { BACKSLASH, type Frame, Framer, LF } from './message.js';
+import { BACKSLASH, type Frame, Framer, LF } from '../message.js';
 
 export interface RowSyntax {
   readonly delimiter: string;
