@@ -27,14 +27,14 @@ export const OFFLINE_OPTIONS = {
 export const WINDOW_OPTIONS = {
   since: single('The window: 30m, 24h, 7d, a timestamp or all [default: 24h]'),
   'time-column': single("The source's column that says when a message was loaded [default: detected]"),
-  'max-messages': single('The most to inspect for each flow, or all [default: 1000000, or 10000 with --brokers]'),
+  'max-messages': single('The most messages to inspect for each flow, or all [default: 1000000]'),
   timeout: single('The longest to spend on a flow, such as 90s or 10m [default: 5m]'),
 } as const;
 
 /** Messages from elsewhere than the flow's source. */
 export const MESSAGE_OPTIONS = {
   sample: single('Take the messages of this file instead: JSON, CSV, TSV or Parquet, gzipped or not; - is stdin'),
-  brokers: single('Take the newest messages of the topic itself, from host:port[,host:port]'),
+  brokers: single('Take the newest 10000 messages, or --max-messages, of the topic itself from host:port,…'),
   schema: single("Take the shape that the producer's JSON Schema describes"),
 } as const;
 

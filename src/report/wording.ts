@@ -155,7 +155,7 @@ export function baselineHint({ missingBaseline }: Report): { text: string; comma
   const { targets, command } = missingBaseline;
   const subject = targets.length > 1 ? `${formatCount(targets.length)} flows have` : `${targets[0]} has`;
   return {
-    text: `${subject} no baseline, so every unread field counts as new. To see only what changes from now on:`,
+    text: `${subject} no baseline, so every unread field is new. To start one:`,
     command,
   };
 }

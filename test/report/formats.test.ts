@@ -97,7 +97,7 @@ describe('text', () => {
       OK  calm → lake.calm                                                inspected 1,000 of 5,000 messages
         note: row-gap is not checked
 
-      lake.grown has no baseline, so every unread field counts as new. To see only what changes from now on:
+      lake.grown has no baseline, so every unread field is new. To start one:
         drift accept --topic grown
       "
     `);
