@@ -10,7 +10,7 @@ import { tallyOf } from '../model/profile.js';
 import { seriesOf } from '../model/tally.js';
 import { shellCommand } from '../model/text.js';
 import { brokenChain, brokenLinks, unequalReplicas } from '../rules/broken-flow.js';
-import { isoTime, judge } from '../rules/judge.js';
+import { isoTime, judge, optionsFor } from '../rules/judge.js';
 import { inspectFlow, invocationFor, withinTimeout } from './inspect.js';
 import { forEachFlow, type Run, requireFlows, withRun } from './run.js';
 import type { ScanOptions } from './scan-options.js';
@@ -124,7 +124,10 @@ function baselineAdvice(run: Run, reports: readonly FlowReport[]): Pick<Report, 
   const topics = isFirstRun ? [] : handles.flatMap((handle) => ['--topic', handle]);
   const targets = [...new Set(flows.map(({ target }) => fullName(target)))];
   return {
-    missingBaseline: { targets, command: shellCommand('drift', 'accept', ...topics, ...invocations[0].options) },
+    missingBaseline: {
+      targets,
+      command: shellCommand('drift', 'accept', ...topics, ...optionsFor('accept', invocations[0].options)),
+    },
   };
 }
 

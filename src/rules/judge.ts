@@ -58,6 +58,12 @@ export interface Invocation {
   readonly options: readonly string[];
 }
 
+/** `backfill` picks no messages, and `accept` takes no schema. `options` are flags, each with its value after it. */
+export function optionsFor(verb: string, options: readonly string[]): readonly string[] {
+  if (verb === 'backfill') return [];
+  return options.filter((_, index) => verb !== 'accept' || options[index - (index % 2)] !== '--schema');
+}
+
 export const isoTime = (seconds: number): string => new Date(seconds * 1000).toISOString().replace('.000', '');
 
 /** The share of the inspected messages, as the baseline stores it. */
@@ -126,7 +132,7 @@ function toFinding(
       verb,
       '--topic',
       handle,
-      ...(verb === 'backfill' ? [] : options),
+      ...optionsFor(verb, options),
       ...words,
       ...(verb === 'plan' ? ['--out', 'migrations'] : []),
     );

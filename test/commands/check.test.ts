@@ -99,3 +99,13 @@ test('the command that starts a baseline takes the same messages, and only flows
   await lab.succeed(['accept', '--topic', 'a']);
   expect(await hint()).toBe('drift accept --topic b --topic c');
 });
+
+test('with --schema, the commands that accept a finding leave the schema out', async () => {
+  await lab.flow({ id: 'Int64' });
+  await lab.load([{ id: 1, tier: 'x' }]);
+  lab.write('schema.json', '{ "type": "object", "properties": { "id": { "type": "integer" } } }');
+  const { find, stdout } = await lab.check(['--schema', 'schema.json', '--since', '7d']);
+  expect(find('new-field').fix).toContain('--schema schema.json');
+  expect(find('new-field').accept).toBe('drift accept --topic events --since 7d --path tier');
+  expect(JSON.parse(stdout).missingBaseline.command).toBe('drift accept --topic events --since 7d');
+});
