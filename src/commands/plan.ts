@@ -10,7 +10,7 @@ import {
   single,
   WINDOW_OPTIONS,
 } from './options.js';
-import { jobHooks, print, useColor } from './terminal.js';
+import { failOn, jobHooks, print, useColor } from './terminal.js';
 
 const OPTIONS = {
   out: { ...single('The folder of migrations to write into'), demandOption: true },
@@ -40,7 +40,12 @@ export const planCommand = (cli: Argv): Argv =>
         }),
       ),
     async (options) => {
-      const [{ plan }, { formatPlan }] = await Promise.all([import('../jobs/plan.js'), import('../report/plan.js')]);
-      print(formatPlan(await plan({ ...options, ...jobHooks() }), useColor()));
+      const [{ plan }, { formatPlan, planErrors }] = await Promise.all([
+        import('../jobs/plan.js'),
+        import('../report/plan.js'),
+      ]);
+      const result = await plan({ ...options, ...jobHooks() });
+      print(formatPlan(result, useColor()));
+      failOn(planErrors(result));
     },
   );

@@ -46,3 +46,9 @@ export const jobHooks = () => ({
   onProgress: showProgress,
   onWarning: (warning: string): void => printError(`drift: warning: ${warning}`),
 });
+
+/** For a job that did part of its work: names what it could not do, and sets the exit code. */
+export function failOn(errors: readonly string[]): void {
+  for (const error of errors) printError(`drift: ${error}`);
+  process.exitCode = errors.length > 0 ? EXIT.failed : EXIT.ok;
+}

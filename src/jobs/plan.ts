@@ -5,7 +5,7 @@ import { refusePending } from '../migrations/pending.js';
 import { type MigrationFile, readUpMigrations } from '../migrations/read.js';
 import { layOutMigrations, writeFiles } from '../migrations/write.js';
 import type { FlowChange, LeftToPerson } from '../model/change.js';
-import { DriftError } from '../model/error.js';
+import { DriftError, Uninspected } from '../model/error.js';
 import { type Flow, fullName, sameTable } from '../model/flow.js';
 import type { FlowPlan, Plan, WrittenMigration } from '../model/plan.js';
 import { type Direction, type Runner, type Strategy, stepsOf } from '../model/step.js';
@@ -31,6 +31,7 @@ export interface PlanOptions extends ScanOptions, RequestOptions {
 interface Planned extends Pick<Proposal, 'left' | 'met'> {
   readonly flow: Flow;
   readonly draft: Draft | null;
+  readonly unchecked?: string;
 }
 
 /** Two views may write to one target, and each was planned without the other's change. */
@@ -75,6 +76,8 @@ async function planFlow(
     return { flow, draft: null, left: [{ subject: fullName(flow.view), reason: problem }, ...left], met };
   } catch (error) {
     if (!(error instanceof DriftError) || signal?.aborted) throw error;
+    if (error instanceof Uninspected && !run.options.topic?.length && run.flows.length > 1)
+      return { flow, draft: null, left: [], met: [], unchecked: error.message };
     throw new DriftError(`Cannot plan ${fullName(flow.target)}, so nothing was written: ${error.message}`, {
       cause: error,
     });
@@ -111,7 +114,8 @@ export async function plan(options: PlanOptions): Promise<Plan> {
 
     const planned: Planned[] = [];
     for (const flow of flows) planned.push(await planFlow(run, flow, requests, options.strategy, planned));
-    requireAllMet(requests, planned);
+    // The path or the column that was asked for may be in a flow that was not inspected.
+    if (!planned.some(({ unchecked }) => unchecked)) requireAllMet(requests, planned);
     const drafts = planned.flatMap(({ draft }) => draft ?? []);
     const files = await layOutMigrations(
       out,
@@ -128,12 +132,18 @@ export async function plan(options: PlanOptions): Promise<Plan> {
     options.signal?.throwIfAborted();
     await writeFiles(files.flat());
 
-    const plans = planned.map(({ flow, draft, left }): FlowPlan => {
+    const plans = planned.map(({ flow, draft, left, unchecked = null }): FlowPlan => {
       const migration = draft && describe(draft, files[drafts.indexOf(draft)] ?? []);
-      return { ...namesOf(flow), migration, left: [...left, ...((draft && noBackfill.get(draft.change.flow)) ?? [])] };
+      const unfilled = (draft && noBackfill.get(draft.change.flow)) ?? [];
+      return { ...namesOf(flow), migration, left: [...left, ...unfilled], unchecked };
     });
     const broken = run.broken.map((chain): FlowPlan => {
-      return { ...namesOf(chain), migration: null, left: [{ subject: 'broken-flow', reason: chain.problem }] };
+      return {
+        ...namesOf(chain),
+        migration: null,
+        left: [{ subject: 'broken-flow', reason: chain.problem }],
+        unchecked: null,
+      };
     });
     return { flows: [...plans, ...broken] };
   });

@@ -1,4 +1,4 @@
-import { QueryError } from '../clickhouse/errors.js';
+import { ConnectionError, QueryError } from '../clickhouse/errors.js';
 import { columnChanges } from '../fix/difference.js';
 import { lossFixes } from '../fix/losses.js';
 import { newFieldFixes } from '../fix/new-fields.js';
@@ -15,7 +15,7 @@ import { exampleRows } from '../measure/examples.js';
 import { typesOf } from '../measure/loss/output-types.js';
 import { messagesFor } from '../measure/trial.js';
 import type { FlowChange, LeftToPerson } from '../model/change.js';
-import { DriftError } from '../model/error.js';
+import { DriftError, Uninspected } from '../model/error.js';
 import type { RuleId } from '../model/finding.js';
 import type { Flow } from '../model/flow.js';
 import { formatPath } from '../model/path.js';
@@ -85,7 +85,9 @@ function leftByRules(run: Run, evidence: Evidence): LeftToPerson[] {
 }
 
 async function propose(run: Run, flow: Flow, given: Requests, veto: Veto, signal: AbortSignal): Promise<Proposal> {
-  const first = await inspectFlow(run, flow, signal, { isDetailed: true });
+  const first = await inspectFlow(run, flow, signal, { isDetailed: true }).catch((error: unknown) => {
+    throw error instanceof DriftError && !(error instanceof ConnectionError) ? new Uninspected(error.message) : error;
+  });
   const requests = await withServerTypes(given, first);
   // Each stage sees the flow as the stages before have left it, so that a second plan finds nothing more.
   const stages: readonly ((evidence: Evidence) => Fix[] | Promise<Fix[]>)[] = [

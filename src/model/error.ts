@@ -3,6 +3,9 @@ export class DriftError extends Error {
   override name = 'DriftError';
 }
 
+/** One flow could not be inspected, which says nothing of the others. */
+export class Uninspected extends DriftError {}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -22,6 +22,8 @@ export interface WrittenMigration {
 export interface FlowPlan extends FlowNames {
   readonly migration: WrittenMigration | null;
   readonly left: readonly LeftToPerson[];
+  /** Why it could not be inspected, so that nothing is known of what it needs. */
+  readonly unchecked: string | null;
 }
 
 export interface Plan {

@@ -67,7 +67,10 @@ export function chooseStrategy({ flow, sourceColumns }: FlowChange, catalog: Cat
     const whyNot = strategy === 'pause' ? whyNotPause : whyNotRecreate;
     return flow.consumers.flatMap((consumer) => whyNot(consumer, flow, catalog) ?? [])[0];
   };
-  if (flow.consumers.length === 0) return { strategy: 'online', reason: 'there is no consumer to stop' };
+  if (flow.consumers.length === 0) {
+    const unused = asked && asked !== 'online' ? `, so --strategy ${asked} does not apply` : '';
+    return { strategy: 'online', reason: `there is no consumer to stop${unused}` };
+  }
   const safe = STRATEGIES.find((strategy) => !obstacle(strategy));
   if (!safe) {
     const columns = listSome(sourceColumns.map(({ name, type }) => `${name} ${type}`));

@@ -76,6 +76,16 @@ export function formatPlan({ flows }: Plan, color: boolean): string {
   const written = flows.filter(({ migration }) => migration).length;
   const left = flows.reduce((sum, flow) => sum + flow.left.length, 0);
   const outcome = written > 0 ? `${plural(written, 'migration')} written` : 'no migration written';
-  const summary = `${plural(flows.length, 'flow')}: ${outcome}${left > 0 ? `, ${plural(left, 'thing')} left to a person` : ''}`;
+  const unchecked = flows.filter((flow) => flow.unchecked).length;
+  const parts = [
+    outcome,
+    left > 0 && `${plural(left, 'thing')} left to a person`,
+    unchecked > 0 && `${plural(unchecked, 'flow')} not inspected`,
+  ];
+  const summary = `${plural(flows.length, 'flow')}: ${parts.filter(Boolean).join(', ')}`;
   return [...flows.flatMap((flow) => flowLines(flow, colors)), summary].join('\n');
 }
+
+/** For stderr: the flows that have no plan because they could not be inspected. */
+export const planErrors = ({ flows }: Plan): string[] =>
+  flows.flatMap(({ target, unchecked }) => (unchecked ? `Cannot plan ${target}: ${unchecked}` : []));

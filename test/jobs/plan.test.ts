@@ -83,3 +83,26 @@ test('without the embedded engine the plan says that it was not rehearsed, and t
   await lab.apply([join('m', written()[1])]);
   expect(await lab.columns()).toMatchObject({ id: 'Int64', step: 'Int32' });
 });
+
+test('a strategy that a flow with no consumer cannot use is named', async () => {
+  await lab.flow({ id: 'Int64' });
+  await lab.load([{ id: 1, tier: 'gold' }]);
+  expect((await plan('--strategy', 'pause')).stdout).toMatch(/online: .*--strategy pause does not apply/);
+});
+
+test('a flow that cannot be inspected fails the run, and the others still get their migrations', async () => {
+  for (const name of ['clicks', 'views']) {
+    await lab.flow({ id: 'Int64' }, { name });
+    await lab.load([{ id: 1, tier: 'gold' }], { name });
+  }
+  lab.engine.intercept = (sql) => {
+    if (/FROM raw\.clicks/.test(sql)) throw new Error('Code: 497. DB::Exception: No grant. (ACCESS_DENIED)');
+  };
+  expect([(await plan('--topic', 'clicks', '--topic', 'views')).code, written()]).toEqual([2, []]);
+  expect(await plan()).toMatchObject({
+    code: 2,
+    stdout: expect.stringContaining('1 migration written, 1 flow not inspected'),
+    stderr: expect.stringMatching(/Cannot plan lake.clicks: No grant/),
+  });
+  expect(written()).toEqual([expect.stringMatching(/views.*down/), expect.stringMatching(/views.*up/)]);
+});

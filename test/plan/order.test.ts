@@ -198,3 +198,14 @@ test('a thousand columns fit max_query_size, and a view that cannot is refused',
   await lab.sql(...pieces);
   expect(Object.keys(await lab.columns())).toHaveLength(1003);
 });
+
+test('a view stays in place while a table that is no consumer also feeds its source', async () => {
+  await lab.flow({ id: 'Int64' }, { consumer: true });
+  await lab.sql(
+    'CREATE TABLE inbox.posted (message String) ENGINE = Null',
+    'CREATE MATERIALIZED VIEW inbox.posted_mv TO raw.events AS SELECT message FROM inbox.posted',
+  );
+  const { up } = await draft(lab, ADD_TIER);
+  for (const sql of up) await lab.sql(sql, `INSERT INTO inbox.posted VALUES ('{"id":1}')`);
+  expect(await lab.count('lake.events')).toBe(up.length);
+});
