@@ -2,7 +2,7 @@
 export { type BackfillOptions, backfill } from './jobs/backfill.js';
 export { type CheckOptions, check } from './jobs/check.js';
 export { type PlanOptions, plan } from './jobs/plan.js';
-export type { BackfillReport, FlowBackfill, PartitionOutcome } from './model/backfill.js';
+export type { BackfillReport, FlowBackfill, PartitionOutcome, Shard } from './model/backfill.js';
 export type { Finding, FlowReport, Report, RuleId, Severity } from './model/finding.js';
 export type { Path } from './model/path.js';
 export type { FlowPlan, Plan, WrittenMigration } from './model/plan.js';

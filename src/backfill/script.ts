@@ -92,7 +92,7 @@ function stepsFor(setting: Setting, partition: Partition, pairing: Pairing | nul
   ];
 }
 
-function headerFor({ recipe, writers, note }: Setting, partition: Partition): string[] {
+function headerFor({ recipe, writers, shard }: Setting, partition: Partition): string[] {
   const unpausable = listSome(writers.unpausable.map(fullName));
   return [
     `Rebuilds partition ${partition.id} of ${fullName(recipe.table)} from ${fullName(recipe.flow.source)}.`,
@@ -101,7 +101,7 @@ function headerFor({ recipe, writers, note }: Setting, partition: Partition): st
       ? ['After an error below the DETACH, run the ATTACH: the consumer is paused.']
       : []),
     ...(unpausable ? [`First halt what writes to ${unpausable}, or its rows can be lost.`] : []),
-    ...(note ? ['It covers one shard. Run it on one server of each shard in turn.'] : []),
+    ...(shard ? ['It covers one shard. Run it on one server of each shard in turn.'] : []),
   ];
 }
 

@@ -1,5 +1,6 @@
 import { distributionOf } from '../catalog/engine.js';
 import { type Connection, oneRow } from '../clickhouse/connection.js';
+import type { Shard } from '../model/backfill.js';
 import { type Catalog, fullName, type Table } from '../model/flow.js';
 import { frontsOf } from '../plan/columns.js';
 import { quoteString } from '../sql/quote.js';
@@ -9,11 +10,11 @@ import { type Recipe, Unfit } from './recipe.js';
 export interface Placement {
   /** The Distributed tables in front of the source and the target. */
   readonly distributed: readonly Table[];
-  /** Says that other shards are left, where there are any. */
-  readonly note: string | null;
+  /** The one that this server holds, where there are several. */
+  readonly shard: Shard | null;
 }
 
-async function readShards(connection: Connection, cluster: string) {
+async function readShard(connection: Connection, cluster: string): Promise<Shard> {
   const macro = /^\{(\w+)\}$/.exec(cluster)?.[1];
   const name = macro ? `getMacro(${quoteString(macro)})` : quoteString(cluster);
   const { count, here } = await oneRow<{ count: number; here: number }>(
@@ -21,7 +22,7 @@ async function readShards(connection: Connection, cluster: string) {
     `SELECT toUInt32(uniqExact(shard_num)) AS count, minIf(shard_num, is_local) AS here FROM system.clusters WHERE cluster = ${name}`,
   );
   if (count === 0) throw new Unfit(`this server knows no cluster named ${cluster}`);
-  return { count, here };
+  return { cluster, number: here, count };
 }
 
 async function requirePausableReplicas(connection: Connection, { table, flow }: Recipe): Promise<void> {
@@ -48,8 +49,8 @@ export async function readPlacement(connection: Connection, recipe: Recipe, cata
   const distributed = [...inFrontOf(flow.source), ...inFrontOf(table)];
   const [spread, read] = [distributionOf(flow.target), distributionOf(flow.source)];
   const cluster = spread?.cluster ?? read?.cluster ?? flow.cluster;
-  const shards = cluster === null ? null : await readShards(connection, cluster);
-  if (!shards || shards.count === 1) return { distributed, note: null };
+  const shard = cluster === null ? null : await readShard(connection, cluster);
+  if (!shard || shard.count === 1) return { distributed, shard: null };
 
   if (read) throw new Unfit(`its view reads the Distributed table ${fullName(flow.source)}, not a shard's own rows`);
   if (spread) {
@@ -63,7 +64,5 @@ export async function readPlacement(connection: Connection, recipe: Recipe, cata
       );
     }
   }
-  const which = shards.here > 0 ? `shard ${shards.here}` : 'one shard';
-  const note = `This covers ${which} of the ${shards.count} in ${cluster}. Run it on one server of each other shard in turn, with --url.`;
-  return { distributed, note };
+  return { distributed, shard };
 }

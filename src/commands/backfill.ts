@@ -1,6 +1,6 @@
 import type { Argv } from 'yargs';
 import { examples, flag, repeatable, SITE_OPTIONS, WINDOW_OPTIONS } from './options.js';
-import { EXIT, jobHooks, print, printError, useColor } from './terminal.js';
+import { failOn, jobHooks, print, useColor } from './terminal.js';
 
 export const backfillCommand = (cli: Argv): Argv =>
   cli.command(
@@ -15,6 +15,7 @@ export const backfillCommand = (cli: Argv): Argv =>
           execute: flag('Do the work [default: only say what would happen]'),
           'allow-new-rows': flag('Let a partition gain the rows that the source has and the target lacks'),
           'writers-stopped': flag('You have halted the writers of a flow that has no consumer to pause'),
+          'shard-url': repeatable('On a cluster: one server of another shard than --url reaches'),
           'time-column': WINDOW_OPTIONS['time-column'],
         })
         .example(
@@ -28,8 +29,6 @@ export const backfillCommand = (cli: Argv): Argv =>
       const { backfillErrors, renderBackfill } = await import('../report/backfill.js');
       const report = await backfill({ ...options, ...jobHooks() });
       print(renderBackfill(report, { color: useColor() }));
-      const errors = backfillErrors(report);
-      for (const error of errors) printError(`drift: ${error}`);
-      process.exitCode = errors.length > 0 ? EXIT.failed : EXIT.ok;
+      failOn(backfillErrors(report));
     },
   );

@@ -1,77 +1,51 @@
-import { outcomeOf, previewPartitions, reasonToRefuse, rebuildPartitions } from '../backfill/flow.js';
+import { outcomeOf, previewPartitions, rebuildPartitions } from '../backfill/flow.js';
 import { AlreadyRunning, type Marker, readMarkers, recover } from '../backfill/marker.js';
-import { isReadOnly, withoutSettings } from '../backfill/preview.js';
-import { type Recipe, recipeOf } from '../backfill/recipe.js';
-import { type Placement, readPlacement } from '../backfill/shards.js';
-import { type SurveyedPartition, surveyPartitions } from '../backfill/survey.js';
-import { type Writers, writersOf } from '../backfill/writers.js';
+import { prepareTask, type Task, type TaskOptions, whyWritersMustStop } from '../backfill/task.js';
 import { readCatalog } from '../catalog/catalog.js';
 import { type Chain, isFlow, namesOf, selectChains } from '../catalog/select.js';
+import { connect } from '../clickhouse/connect.js';
 import type { Connection } from '../clickhouse/connection.js';
 import { loadReviews } from '../config/reviews.js';
 import type { BackfillReport, FlowBackfill, PartitionOutcome } from '../model/backfill.js';
 import { DriftError, messageOf } from '../model/error.js';
-import { type Catalog, fullName } from '../model/flow.js';
+import { type Catalog, fullName, sameTable } from '../model/flow.js';
 import { compareText, listSome } from '../model/text.js';
-import { whyUnpausable } from '../plan/consumer.js';
 import { warnOfStrayEntries } from './choose.js';
-import { type Site, type SiteOptions, withSite } from './site.js';
+import type { SiteOptions } from './site.js';
 
-export interface BackfillOptions extends Omit<SiteOptions, 'migrations' | 'database'> {
+export interface BackfillOptions extends Omit<SiteOptions, 'migrations' | 'database'>, TaskOptions {
   /** The target's partition ids. Either this or `all` is required. */
   readonly partition?: readonly string[];
   readonly all?: boolean;
-  /** Without it nothing is written, and the report says what would happen. */
-  readonly execute?: boolean;
   /** Lets a partition gain the rows that the source has and the target lacks. */
   readonly allowNewRows?: boolean;
-  /** The caller has halted the writers that no consumer stands for. */
-  readonly writersStopped?: boolean;
-  /** The source's load time. Default: detected. */
-  readonly timeColumn?: string;
+  /** On a cluster: one server of each shard that `url` does not reach. */
+  readonly shardUrl?: readonly string[];
 }
 
-interface Task extends Placement {
-  readonly recipe: Recipe;
-  readonly writers: Writers;
-  readonly caveat?: string;
-  readonly partitions: readonly SurveyedPartition[];
+interface Server {
+  readonly connection: Connection;
+  /** For cleaning up, which an interrupt must not cut. */
+  readonly uninterrupted: Connection;
+  catalog: Catalog;
 }
 
-function whyWritersMustStop({ unpausable }: Writers): string | null {
-  if (unpausable.length === 0) return null;
-  return `drift has no consumer to pause for ${listSome(unpausable.map(fullName))}. Halt what writes there, then give --writers-stopped`;
+/** A flow on one server, with its task or the reason that it has none. */
+interface Assignment {
+  readonly chain: Chain;
+  readonly server: Server;
+  readonly task: Task | string;
 }
 
-/** The work for one flow, or why there can be none. */
-async function prepare(chain: Chain, { connection, catalog }: Site, options: BackfillOptions): Promise<Task | string> {
-  if (!isFlow(chain)) return chain.problem;
-  try {
-    const recipe = recipeOf(chain, options.timeColumn);
-    const writers = writersOf(chain, catalog);
-    const placement = await readPlacement(connection, recipe, catalog);
-    const obstacle =
-      writers.consumers.map(whyUnpausable).find(Boolean) ??
-      (options.execute && !options.writersStopped ? whyWritersMustStop(writers) : null);
-    if (obstacle) return obstacle;
-    options.onProgress?.(`${fullName(recipe.table)}: finding its partitions in ${fullName(chain.source)}`);
-    return { recipe, writers, ...placement, partitions: await surveyPartitions(connection, recipe) };
-  } catch (error) {
-    const bare = !options.execute && isReadOnly(error) && withoutSettings(chain);
-    if (bare && bare.view.select !== chain.view.select) {
-      const task = await prepare(bare, { connection, catalog }, options);
-      const caveat = "Compared without the view's SETTINGS, which this user may not change. --execute applies them.";
-      return typeof task === 'string' ? task : { ...task, caveat };
-    }
-    const reason = reasonToRefuse(error);
-    if (reason === null) throw error;
-    return reason;
-  }
-}
+const shardOf = ({ task }: Assignment) => (typeof task === 'string' ? null : task.shard);
 
-function requireKnown(ids: readonly string[], tasks: readonly (Task | string)[]): void {
-  if (tasks.some((task) => typeof task === 'string') && tasks.length === 1) return;
-  const known = new Set(tasks.flatMap((task) => (typeof task === 'string' ? [] : task.partitions.map(({ id }) => id))));
+const isOf = ({ chain }: Assignment, { view }: Chain): boolean => !!chain.view && !!view && sameTable(chain.view, view);
+
+function requireKnown(ids: readonly string[], assignments: readonly Assignment[]): void {
+  const tasks = assignments.flatMap(({ task }) => (typeof task === 'string' ? [] : task));
+  // The partition may be one of a flow that is refused, and that refusal says more.
+  if (tasks.length < assignments.length) return;
+  const known = new Set(tasks.flatMap(({ partitions }) => partitions.map(({ id }) => id)));
   const unknown = ids.find((id) => !known.has(id));
   if (unknown === undefined) return;
   const newest = listSome([...known].sort(compareText).reverse()) || 'none';
@@ -99,48 +73,83 @@ async function chooseChains(catalog: Catalog, markers: readonly Marker[], option
   return flows;
 }
 
-/** Cleans up after backfills that were cut off. A preview only says that they are there. */
-async function afterEarlierRuns({ connection, catalog }: Site, options: BackfillOptions) {
-  if (!options.execute) {
-    const markers = await readMarkers(connection);
-    const notes = markers.map(
-      ({ target }) =>
+/** Cleans up after backfills that were cut off, and gives those that are left. A preview only says that they are there. */
+async function afterEarlierRuns(servers: readonly Server[], { execute, cluster, onProgress }: BackfillOptions) {
+  const markers: Marker[] = [];
+  const notes: string[] = [];
+  for (const { connection, catalog } of servers) {
+    const { dead, live } = execute
+      ? await recover(connection, catalog.version, () =>
+          onProgress?.('waiting to see whether an earlier backfill is still running'),
+        )
+      : { dead: [], live: await readMarkers(connection) };
+    markers.push(...live);
+    for (const { target } of dead)
+      notes.push(
+        `Cleaned up after a backfill of ${fullName(target)} that was cut off. Any consumer that it paused is running.`,
+      );
+    for (const { target } of execute ? [] : live)
+      notes.push(
         `A backfill of ${fullName(target)} is running, or was cut off. --execute cleans up after one that was.`,
-    );
-    return { catalog, markers, notes };
+      );
   }
-  const { dead, live } = await recover(connection, catalog.version, () =>
-    options.onProgress?.('waiting to see whether an earlier backfill is still running'),
-  );
-  const notes = dead.map(
-    ({ target }) =>
-      `Cleaned up after a backfill of ${fullName(target)} that was cut off. Any consumer that it paused is running.`,
-  );
   // Read again, since a consumer may have been detached the first time.
-  return { catalog: await readCatalog(connection, options.cluster), markers: live, notes };
+  for (const server of execute ? servers : []) server.catalog = await readCatalog(server.connection, cluster);
+  return { markers, notes };
 }
 
-async function run(site: Site, uninterrupted: Connection, options: BackfillOptions): Promise<BackfillReport> {
+/** The first server says which flows there are. Each of the others takes those of which it holds a further shard. */
+async function assign(
+  servers: readonly Server[],
+  markers: readonly Marker[],
+  options: BackfillOptions,
+): Promise<Assignment[]> {
+  const assignments: Assignment[] = [];
+  for (const server of servers) {
+    const { connection, catalog } = server;
+    const chains =
+      server === servers[0]
+        ? await chooseChains(catalog, markers, options)
+        : catalog.flows.filter((flow) => assignments.some((one) => isOf(one, flow) && shardOf(one)));
+    const rival = markers.find(({ target, source }) =>
+      chains.filter(isFlow).some((flow) => sameTable(flow.storage, target) || sameTable(flow.source, source)),
+    );
+    if (options.execute && rival) throw new AlreadyRunning(rival.target);
+    for (const chain of chains) {
+      const next = { chain, server, task: await prepareTask(connection, catalog, chain, options) };
+      const number = shardOf(next)?.number;
+      if (!assignments.some((one) => isOf(one, chain) && shardOf(one)?.number === number)) assignments.push(next);
+    }
+  }
+  if (servers.length > 1 && assignments.every(({ task }) => typeof task !== 'string' && !task.shard))
+    throw new DriftError('--shard-url is given, but no cluster of several shards was detected. Give --cluster.');
+  return assignments;
+}
+
+function shardsLeft(assignments: readonly Assignment[]): BackfillReport['shardsLeft'] {
+  return assignments.flatMap((assignment) => {
+    const [shard, { target }] = [shardOf(assignment), assignment.chain];
+    const ofFlow = assignments.filter((one) => isOf(one, assignment.chain));
+    if (!shard || !target || ofFlow[0] !== assignment) return [];
+    const all = Array.from({ length: shard.count }, (_, index) => index + 1);
+    const numbers = all.filter((number) => !ofFlow.some((one) => shardOf(one)?.number === number));
+    return numbers.length > 0 ? { target: fullName(target), cluster: shard.cluster, numbers } : [];
+  });
+}
+
+async function run(servers: readonly Server[], options: BackfillOptions): Promise<BackfillReport> {
   const { execute = false, allowNewRows = false, partition: ids = [], signal, onProgress } = options;
-  const { catalog, markers, notes } = await afterEarlierRuns(site, options);
-  const chains = await chooseChains(catalog, markers, options);
-  const rival = markers.find(({ target, source }) =>
-    chains
-      .filter(isFlow)
-      .some((flow) => fullName(flow.storage) === fullName(target) || fullName(flow.source) === fullName(source)),
-  );
-  if (execute && rival) throw new AlreadyRunning(rival.target);
-  const tasks: (Task | string)[] = [];
-  for (const chain of chains) tasks.push(await prepare(chain, { ...site, catalog }, options));
-  requireKnown(ids, tasks);
+  const { markers, notes } = await afterEarlierRuns(servers, options);
+  const assignments = await assign(servers, markers, options);
+  requireKnown(ids, assignments);
 
   let failure: string | null = null;
-  const work = async (task: Task): Promise<PartitionOutcome[]> => {
+  const work = async ({ connection, uninterrupted, catalog }: Server, task: Task): Promise<PartitionOutcome[]> => {
     const asked = task.partitions.filter(({ id }) => options.all || ids.includes(id));
     // A partition that only the source has was most likely dropped on purpose.
     const wanted = asked.filter(({ storedRows }) => storedRows > 0 || allowNewRows || !options.all);
     let outcomes: PartitionOutcome[] = [];
-    if (!execute) outcomes = await previewPartitions(site.connection, task.recipe, wanted, options);
+    if (!execute) outcomes = await previewPartitions(connection, task.recipe, wanted, options);
     else if (failure === null && wanted.length > 0) {
       const shared = { ...task, connection: uninterrupted, signal, version: catalog.version, allowNewRows };
       ({ outcomes, failure } = await rebuildPartitions(shared, wanted, onProgress).catch((error: unknown) => ({
@@ -156,22 +165,22 @@ async function run(site: Site, uninterrupted: Connection, options: BackfillOptio
     });
   };
   const flows: FlowBackfill[] = [];
-  for (const [index, chain] of chains.entries()) {
-    const task = tasks[index] ?? '';
+  for (const { chain, server, task } of assignments) {
     if (typeof task === 'string') {
-      flows.push({ ...namesOf(chain), refusal: task, partitions: [], dependents: [], notes: [] });
+      flows.push({ ...namesOf(chain), shard: null, refusal: task, partitions: [], dependents: [], notes: [] });
       continue;
     }
     const toStop = execute || options.writersStopped ? null : whyWritersMustStop(task.writers);
     flows.push({
       ...namesOf(chain),
+      shard: task.shard,
       refusal: null,
-      partitions: await work(task),
+      partitions: await work(server, task),
       dependents: task.recipe.flow.dependents.map(({ view, target }) => fullName(view.ownsTarget ? view : target)),
-      notes: [task.note, task.caveat, toStop && `${toStop}.`].flatMap((note) => note ?? []),
+      notes: [task.caveat, toStop && `${toStop}.`].flatMap((note) => note ?? []),
     });
   }
-  return { executed: execute, flows, notes, failure };
+  return { executed: execute, flows, shardsLeft: shardsLeft(assignments), notes, failure };
 }
 
 /** Rebuilds partitions of each flow's target from its source, or without `execute` says which could be rebuilt. */
@@ -181,9 +190,17 @@ export async function backfill(options: BackfillOptions): Promise<BackfillReport
       'Give either --partition ID or --all. "drift backfill --all" lists the partitions and changes nothing.',
     );
   }
-  const { signal, ...rest } = options;
-  // Cleaning up needs a connection that an interrupt does not cut.
-  return withSite(rest, ({ connection, catalog }) =>
-    run({ connection: signal ? connection.until(signal) : connection, catalog }, connection, options),
-  );
+  const opened: Connection[] = [];
+  try {
+    const servers: Server[] = [];
+    for (const url of [options.url, ...(options.shardUrl ?? [])]) {
+      const uninterrupted = await connect({ ...options, url });
+      opened.push(uninterrupted);
+      const connection = options.signal ? uninterrupted.until(options.signal) : uninterrupted;
+      servers.push({ connection, uninterrupted, catalog: await readCatalog(connection, options.cluster) });
+    }
+    return await run(servers, options);
+  } finally {
+    await Promise.all(opened.map((connection) => connection.close()));
+  }
 }

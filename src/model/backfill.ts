@@ -21,7 +21,17 @@ export interface PartitionOutcome {
   readonly pauseSeconds: number | null;
 }
 
+/** One of several shards. */
+export interface Shard {
+  readonly cluster: string;
+  /** From 1 to `count`, or 0 where the server does not find itself in the cluster. */
+  readonly number: number;
+  readonly count: number;
+}
+
+/** A flow on several shards has one of these for each shard that was reached. */
 export interface FlowBackfill extends FlowNames {
+  readonly shard: Shard | null;
   /** Why the whole flow was left as it is. */
   readonly refusal: string | null;
   readonly partitions: readonly PartitionOutcome[];
@@ -33,6 +43,8 @@ export interface FlowBackfill extends FlowNames {
 export interface BackfillReport {
   readonly executed: boolean;
   readonly flows: readonly FlowBackfill[];
+  /** The shards that no URL reached. The backfill is not complete while there are any. */
+  readonly shardsLeft: readonly { readonly target: string; readonly cluster: string; readonly numbers: number[] }[];
   /** About earlier backfills that were cut off. */
   readonly notes: readonly string[];
   /** The error or the interrupt that ended the work early. */

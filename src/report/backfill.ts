@@ -61,11 +61,19 @@ function flowLines(flow: FlowBackfill, executed: boolean, colors: Colors): strin
     : partitions.length > 0
       ? tableLines(partitions, colors)
       : ['no partition to rebuild'];
-  const title = [flow.target ?? flow.topic, flow.source && `from ${flow.source}`].filter(Boolean).join(' ');
+  const shard = flow.shard && `on shard ${flow.shard.number || '?'} of ${flow.shard.count}`;
+  const title = [flow.target ?? flow.topic, flow.source && `from ${flow.source}`, shard].filter(Boolean).join(' ');
   return [colors.bold(printable(title)), ...[...body, ...notes.map(printable)].map((line) => `  ${line}`), ''];
 }
 
-export function renderBackfill({ executed, flows, notes }: BackfillReport, { color }: { color: boolean }): string {
+const shardLines = ({ shardsLeft }: BackfillReport): string[] =>
+  shardsLeft.map(
+    ({ target, cluster, numbers }) =>
+      `Incomplete: no URL reaches shard ${listSome(numbers.map(String))} of ${target} in ${cluster}. Give one server of each with --shard-url.`,
+  );
+
+export function renderBackfill(report: BackfillReport, { color }: { color: boolean }): string {
+  const { executed, flows, notes } = report;
   const colors = picocolors.createColors(color);
   const statuses = flows.flatMap(({ partitions }) => partitions.map(({ status }) => status));
   const counts = Object.keys(STATUS_COLORS).flatMap((status) => {
@@ -77,17 +85,20 @@ export function renderBackfill({ executed, flows, notes }: BackfillReport, { col
     ...notes.flatMap((note) => [printable(note), '']),
     ...flows.flatMap((flow) => flowLines(flow, executed, colors)),
     executed ? summary : `${summary} Nothing was changed: --execute does the work.`,
+    ...shardLines(report).map((line) => colors.red(printable(line))),
   ].join('\n');
 }
 
 /** For stderr: what kept the backfill from doing all that was asked. */
-export function backfillErrors({ executed, flows, failure }: BackfillReport): string[] {
+export function backfillErrors(report: BackfillReport): string[] {
+  const { executed, flows, failure } = report;
   return [
     ...flows.flatMap(({ target, topic, refusal, partitions }) => {
       if (refusal) return [`Cannot backfill ${target ?? topic}: ${refusal}.`];
       const refused = executed ? partitions.filter(({ status }) => status === 'refused') : [];
       return refused.map(({ id, reason }) => `Left partition ${id} of ${target} as it was: ${reason}.`);
     }),
+    ...(executed ? shardLines(report) : []),
     ...(failure ? [failure] : []),
   ];
 }

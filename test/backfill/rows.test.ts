@@ -308,11 +308,6 @@ test('a Distributed target is rebuilt in its local table, unless rows cross shar
   expect(await state(lab)).toBe(FILLED);
 });
 
-test('on a cluster the report says that the other shards are left', async () => {
-  await history(lab);
-  expect((await rebuild({ cluster: 'pair' })).notes).toEqual([expect.stringMatching(/of the 2 in pair/)]);
-});
-
 test('a view of 90 KB fits in every query', async () => {
   await lab.flow({ id: 'Int64' });
   const names = times(250, (at) => `${'payload_section_'.repeat(9)}field_${at}`);
