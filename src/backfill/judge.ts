@@ -199,9 +199,11 @@ export async function judge(connection: Connection, { slice, pair, allowNewRows,
   let found = await compare(connection, recipe, sides);
   const kept = await readKept(connection, slice);
   const mayBeRetries = found.gained > 0 && recipe.position !== null && !recipe.replacing;
-  const pairing = kept.length > 0 || mayBeRetries ? { identity: found.identity, kept } : null;
+  // Rows are paired before their expired values are reset.
+  const identity = found.identity.filter((column) => !recipe.expiring.has(column));
+  const pairing = kept.length > 0 || mayBeRetries ? { identity, kept } : null;
   if (pairing) {
-    const others = found.changed.slice(0, COLUMNS_A_QUERY);
+    const others = [...new Set([...found.changed, ...recipe.expiring.keys()])].slice(0, COLUMNS_A_QUERY);
     if (kept.length > 0 && (await readCount(connection, queries.ambiguityQuery(sides, pairing, others))) > 0) {
       throw new Refusal(
         `the view cannot give the values of ${spell(kept)} again, and they cannot be kept: rows that differ in them agree in everything else`,

@@ -1,14 +1,14 @@
-import { named } from '../catalog/cluster.js';
 import type { Connection } from '../clickhouse/connection.js';
 import { QueryError } from '../clickhouse/errors.js';
 import { DriftError, messageOf } from '../model/error.js';
-import { fullName, type Table } from '../model/flow.js';
+import type { Table } from '../model/flow.js';
 import { type Step, stepsOf } from '../model/step.js';
 import { pauseSteps } from '../plan/consumer.js';
 import { quoteTable } from '../sql/quote.js';
 import { countQuery, type Sides } from './compare.js';
 import { judge, Refusal, readBalance, readCount, readKept, tellingColumns, type Verdict } from './judge.js';
 import { type Lock, removeStaging, resume, stagingOf } from './marker.js';
+import { attachedAgain, type Obstacle, redefined, unfinishedMutation } from './obstacles.js';
 import type { Recipe } from './recipe.js';
 import {
   atSecond,
@@ -20,7 +20,7 @@ import {
   storedRows,
   type Window,
 } from './rows.js';
-import { awaitDelivery, createStaging, fillStaging, mutationsQuery, SPILL, swapPartition } from './steps.js';
+import { awaitDelivery, createStaging, fillStaging, SPILL, swapPartition } from './steps.js';
 import { readWatermark } from './survey.js';
 import type { Writers } from './writers.js';
 
@@ -155,7 +155,7 @@ export class Rebuild {
 
   private async rebuild(): Promise<void> {
     const { recipe, writers, distributed } = this.run;
-    await this.requireNoMutation();
+    await this.refuseOn([unfinishedMutation(recipe.table), ...redefined(recipe.flow)]);
     await this.execute([createStaging(recipe, this.staging), ...awaitDelivery(recipe, [])]);
     const history = await this.stageHistory();
     const recent = history.before ? { from: history.before } : null;
@@ -188,9 +188,8 @@ export class Rebuild {
     await this.swap(agreed.verdict);
   }
 
-  private async requireNoMutation(): Promise<void> {
-    if ((await readCount(this.work, mutationsQuery(this.run.recipe))) === 0) return;
-    throw new Refusal('the table has a mutation that has not finished, which a swap would undo. See system.mutations');
+  private async refuseOn(obstacles: readonly Obstacle[]): Promise<void> {
+    for (const { query, problem } of obstacles) if (await readCount(this.work, query)) throw new Refusal(problem);
   }
 
   private async requireLock(): Promise<void> {
@@ -209,13 +208,13 @@ export class Rebuild {
   }
 
   private async swap(verdict: Verdict): Promise<void> {
-    const { connection, lock } = this.run;
+    const { connection, lock, recipe } = this.run;
     this.phase = 'swapping';
-    await this.requireNoMutation();
-    for (const table of lock.note.paused) {
-      const sql = `SELECT toFloat64(count()) AS _drift_count FROM system.tables WHERE ${named(table)}`;
-      if (await readCount(this.work, sql)) throw new Refusal(`something attached ${fullName(table)} during the pause`);
-    }
+    await this.refuseOn([
+      unfinishedMutation(recipe.table),
+      ...redefined(recipe.flow),
+      ...lock.note.paused.map(attachedAgain),
+    ]);
     // Some releases take an empty staging table for an order to empty the partition.
     if ((await this.stagedRows()) === 0) throw new Refusal('the source gives no row for it');
     await this.requireLock();

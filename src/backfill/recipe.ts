@@ -3,6 +3,7 @@ import { locatorOf } from '../messages/source.js';
 import { DriftError } from '../model/error.js';
 import { type Column, type Flow, findColumn, fullName, type Table } from '../model/flow.js';
 import { listSome } from '../model/text.js';
+import { whatIsLost } from '../plan/definitions.js';
 import { familyOf, parseType } from '../sql/types.js';
 import { resolveDefaults } from '../view/defaults.js';
 import { readView } from '../view/read-view.js';
@@ -57,6 +58,13 @@ export function recipeOf(flow: Flow, timeColumn?: string): Recipe {
   const storage = storageOf(table);
   if (!storage) {
     throw new Unfit(`it is a ${table.engine} table, and only MergeTree and ReplacingMergeTree rows can be compared`);
+  }
+  for (const [owner, definition] of [
+    [view, view.select],
+    [table, storage.stagingEngine],
+  ] as const) {
+    const lost = whatIsLost(definition);
+    if (lost) throw new Unfit(`${fullName(owner)} holds ${lost}, so its definition cannot be run again`);
   }
   const reading = readView(flow);
   if (reading.aggregates) {

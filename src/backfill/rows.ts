@@ -137,6 +137,20 @@ export function withKeys({ table, unexpired }: Recipe, columns: readonly Column[
   return [...new Set([...columns, ...columnsIn(table, table.partitionKey, ...unexpired)])];
 }
 
+/** A value past its column's TTL is reset here, whether or not a merge has got to it, so that none comes back. */
+function withoutExpired({ table, expiring }: Recipe, rows: Rows): Rows {
+  return (columns) => {
+    const conditions = columns.flatMap((column) => expiring.get(column) ?? []);
+    if (conditions.length === 0) return rows(columns);
+    const resets = columns.flatMap((column) => (expiring.has(column) ? column.defaultExpression : []));
+    const items = columns.map((column) => {
+      const [name, isDue] = [quoteName(column.name), expiring.get(column)];
+      return isDue ? `${castTo(`if(${isDue}, ${defaultOf(column)}, ${name})`, column)} AS ${name}` : name;
+    });
+    return `SELECT ${items.join(', ')} FROM (${rows([...new Set([...columns, ...columnsIn(table, ...conditions, ...resets)])])})`;
+  };
+}
+
 /** The partition in the target, or in a table like it. Rows that its TTL is about to delete do not count. */
 export function storedRows({ recipe, partition, window }: Slice, table: TableName = recipe.table): Rows {
   const filter = where(
@@ -145,7 +159,7 @@ export function storedRows({ recipe, partition, window }: Slice, table: TableNam
     ...recipe.unexpired,
   );
   const from = quoteTable(table) + (recipe.replacing ? ' FINAL' : '') + filter.replace('\n', ' ');
-  return (columns) => `SELECT ${selectList(columns)} FROM ${from}`;
+  return withoutExpired(recipe, (columns) => `SELECT ${selectList(columns)} FROM ${from}`);
 }
 
 /** A row for each one that the view yields; for a ReplacingMergeTree, for the last version of each. */
@@ -218,6 +232,7 @@ WHERE ifNull(_drift_paired, 0) OR (_drift_copy = 1 AND NOT _drift_known)`;
 
 /** The partition as the view gives it now. `keepsDeleted` keeps the rows that only mark a key as deleted. */
 export function rebuiltRows(slice: Slice, pairing: Pairing | null, keepsDeleted = false): Rows {
-  return (columns) =>
-    pairing ? pairedRows(slice, columns, pairing, keepsDeleted) : replayedRows(slice, columns, keepsDeleted);
+  return withoutExpired(slice.recipe, (columns) =>
+    pairing ? pairedRows(slice, columns, pairing, keepsDeleted) : replayedRows(slice, columns, keepsDeleted),
+  );
 }

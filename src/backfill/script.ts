@@ -3,8 +3,7 @@
 import { named } from '../catalog/cluster.js';
 import type { Connection } from '../clickhouse/connection.js';
 import type { FlowChange } from '../model/change.js';
-import type { Catalog } from '../model/flow.js';
-import { type Column, type Flow, fullName, type Table, type TableName } from '../model/flow.js';
+import { type Catalog, type Column, type Flow, fullName, type Table, type TableName } from '../model/flow.js';
 import { type Step, step, stepsOf } from '../model/step.js';
 import { listSome } from '../model/text.js';
 import { pauseSteps, whyUnpausable } from '../plan/consumer.js';
@@ -14,6 +13,7 @@ import { readView } from '../view/read-view.js';
 import { columnsIn, namesOf } from './columns.js';
 import { ambiguityQuery, balanceQuery, COLUMNS_A_QUERY, chunks, heldQuery, profileQuery } from './compare.js';
 import { readKept, tellingColumns } from './judge.js';
+import { attachedAgain, type Obstacle, redefined, unfinishedMutation } from './obstacles.js';
 import { isReadOnly, withoutSettings } from './preview.js';
 import { type Recipe, recipeOf, Unfit } from './recipe.js';
 import { EVERYTHING, type Pairing, type Partition, storedRows, type Window } from './rows.js';
@@ -25,6 +25,8 @@ import { type Writers, writersOf } from './writers.js';
 interface Setting extends Placement {
   /** Of the flow after the migration. */
   readonly recipe: Recipe;
+  /** That flow as a server spells it. */
+  readonly stored: Flow;
   readonly writers: Writers;
   readonly version: string;
   /** The columns that the migration adds or mends, and those that it leaves as they are. */
@@ -34,6 +36,8 @@ interface Setting extends Placement {
 
 const guard = (query: string, condition: string, problem: string): Step =>
   step(`SELECT throwIf(${condition}, ${quoteString(`drift: ${problem}`)})\nFROM (\n${query}\n)`, `Stop if ${problem}.`);
+
+const stopOn = ({ query, problem }: Obstacle): Step => guard(query, '_drift_count > 0', problem);
 
 /** The staging table's own age gives every statement the same watermark, whenever the file is run. */
 const watermarkOf = (staging: TableName): string =>
@@ -69,7 +73,7 @@ function stepsFor(setting: Setting, partition: Partition, pairing: Pairing | nul
         `values of ${listSome(namesOf(kept))} could end up in the wrong rows`,
       ),
     ),
-    guard(steps.mutationsQuery(recipe), '_drift_count > 0', 'the target has a mutation that has not finished'),
+    stopOn(unfinishedMutation(recipe.table)),
   ];
 
   const pause = pauseSteps(writers.consumers, recipe.flow.cluster);
@@ -77,6 +81,7 @@ function stepsFor(setting: Setting, partition: Partition, pairing: Pairing | nul
   const stagesEarly = pause.length > 0 && recipe.loadTime !== undefined && (canSplit || !pairing);
   const [history, recent] = [{ before: watermarkOf(staging) }, { from: watermarkOf(staging) }];
   return [
+    ...redefined(recipe.flow, setting.stored).map(stopOn),
     { ...steps.dropStaging(staging, version), notes: ['Remove what an earlier run of this file left.'] },
     steps.createStaging(recipe, staging),
     ...(stagesEarly
@@ -86,6 +91,7 @@ function stepsFor(setting: Setting, partition: Partition, pairing: Pairing | nul
     ...steps.awaitDelivery(recipe, setting.distributed),
     steps.fillStaging(stagesEarly ? slice(recent) : whole, staging, pairing),
     ...compare(EVERYTHING),
+    ...pause.map(({ table }) => stopOn(attachedAgain(table))),
     steps.swapPartition(whole, staging),
     ...stepsOf(pause, 'down'),
     steps.dropStaging(staging, version),
@@ -128,7 +134,7 @@ function changedColumns(before: Flow, recipe: Recipe): Column[] {
 /** A script for each partition that the target has now. Throws `Unfit` where the flow can have none. */
 export async function backfillScripts(
   { connection, catalog }: { connection: Connection; catalog: Catalog },
-  change: FlowChange,
+  { change, stored }: { change: FlowChange; stored: FlowChange },
   timeColumn?: string,
 ): Promise<{ id: string; text: string }[]> {
   const { flow: before } = change;
@@ -141,10 +147,18 @@ export async function backfillScripts(
     throw new Unfit('the migration changes a column of the partition key, so rows may move between partitions');
   }
   const identity = recipe.repeatable
-    .filter((column) => recipe.fed.includes(column) && !changed.includes(column))
+    .filter((column) => recipe.fed.includes(column) && !changed.includes(column) && !recipe.expiring.has(column))
     .slice(0, COLUMNS_A_QUERY);
   const placement = await readPlacement(connection, recipe, catalog);
-  const setting = { ...placement, recipe, writers, version: catalog.version, changed, identity };
+  const setting = {
+    ...placement,
+    recipe,
+    stored: flowAfter(stored),
+    writers,
+    version: catalog.version,
+    changed,
+    identity,
+  };
 
   const partitions = await surveyPartitions(connection, now).catch((error: unknown) => {
     if (!isReadOnly(error)) throw error;

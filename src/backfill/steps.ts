@@ -1,6 +1,5 @@
 // The statements that write. `--execute` runs them, and `plan --backfill` puts them in files.
 import { createHash } from 'node:crypto';
-import { named } from '../catalog/cluster.js';
 import { fullName, isOlderThan, type Table, type TableName } from '../model/flow.js';
 import { type Step, step } from '../model/step.js';
 import { onCluster, quoteString, quoteTable } from '../sql/quote.js';
@@ -62,11 +61,6 @@ export function awaitDelivery({ flow, table }: Recipe, distributed: readonly Tab
       .map((one) => step(`SYSTEM SYNC REPLICA ${quoteTable(one)} LIGHTWEIGHT`, 'Fetch what other replicas wrote.')),
   ];
 }
-
-/** Its `_drift_count` is the mutations of the target that have not finished, which a swap would undo. */
-export const mutationsQuery = ({ table }: Recipe): string =>
-  `SELECT toFloat64(count()) AS _drift_count FROM system.mutations
-WHERE ${named(table, 'table')} AND NOT is_done`;
 
 export const swapPartition = ({ recipe, partition }: Slice, staging: TableName): Step =>
   step(

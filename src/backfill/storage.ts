@@ -1,5 +1,5 @@
-import { engineOptions } from '../catalog/engine.js';
-import type { Table } from '../model/flow.js';
+import { elementsOf, engineOptions } from '../catalog/engine.js';
+import { type Column, findColumn, type Table } from '../model/flow.js';
 import { Cursor } from '../sql/cursor.js';
 import { quoteName } from '../sql/quote.js';
 
@@ -11,6 +11,8 @@ export interface Storage {
   readonly replacing: { readonly version: string | undefined; readonly isDeleted: string | undefined } | null;
   /** A condition for each TTL rule that deletes rows, true for the rows that it has yet to delete. */
   readonly unexpired: readonly string[];
+  /** For each column with a TTL of its own, the condition on which it is reset. */
+  readonly expiring: ReadonlyMap<Column, string>;
 }
 
 /** The server prints keywords in upper case, which tells a clause from a column of the same name. */
@@ -18,6 +20,16 @@ function readUntil(cursor: Cursor, ...keywords: readonly string[]): string {
   const start = cursor.start;
   while (!cursor.done && !keywords.includes(cursor.peek()?.text ?? '')) cursor.skip();
   return cursor.text({ start, end: Math.max(start, cursor.end) });
+}
+
+/** ClickHouse takes a TTL of zero for none. */
+const isDue = (time: string): string => `toDateTime(${time}) BETWEEN toDateTime(1) AND now()`;
+
+function readColumnTtls(table: Table): [Column, string][] {
+  return elementsOf(table).flatMap(({ kind, name, body }): [Column, string][] => {
+    const column = kind === 'column' && body && findColumn(table, name);
+    return column ? [[column, isDue(readUntil(new Cursor(body.slice('TTL'.length)), 'SETTINGS'))]] : [];
+  });
 }
 
 function readTtl(cursor: Cursor): string[] {
@@ -30,9 +42,7 @@ function readTtl(cursor: Cursor): string[] {
     cursor.take('DELETE');
     const only = cursor.take('WHERE');
     const rest = readUntil(cursor, ',', 'SETTINGS');
-    // ClickHouse takes a TTL of zero for none.
-    const isDue = `toDateTime(${time}) BETWEEN toDateTime(1) AND now()`;
-    if (deletes) conditions.push(`NOT ifNull(${isDue}${only ? ` AND (${rest})` : ''}, 0)`);
+    if (deletes) conditions.push(`NOT ifNull(${isDue(time)}${only ? ` AND (${rest})` : ''}, 0)`);
   } while (cursor.take(','));
   return conditions;
 }
@@ -52,6 +62,7 @@ export function storageOf(table: Table): Storage | null {
     stagingEngine: `${plain}${own.length > 0 ? `(${own.map(quoteName).join(', ')})` : ''} ${clauses}`,
     replacing: plain === 'MergeTree' ? null : { version: own[0], isDeleted: own[1] },
     unexpired: cursor.take('TTL') ? readTtl(cursor) : [],
+    expiring: new Map(readColumnTtls(table)),
   };
 }
 

@@ -48,3 +48,27 @@ export function forwardOf(table: Pick<Table, 'database' | 'engine' | 'engineFull
   const [database, name] = engineOptions(table).args;
   return name ? { database: database || table.database, name } : undefined;
 }
+
+interface Element {
+  /** `column`, or the keyword in lower case, as in `index`. */
+  readonly kind: string;
+  readonly name: string;
+  /** What follows the name. Of a column only its TTL, from that word on. */
+  readonly body: string;
+}
+
+/** The columns, indexes, projections and constraints between the brackets of a CREATE TABLE. */
+export function elementsOf(table: Pick<Table, 'createQuery'>): Element[] {
+  const cursor = new Cursor(table.createQuery);
+  cursor.skipTo('(');
+  if (!cursor.take('(')) return [];
+  return cursor.list(() => {
+    // The server quotes the name of every column, so a bare word is a keyword.
+    const first = cursor.next();
+    const [kind, name] =
+      first.kind === 'word' ? [first.text.toLowerCase(), cursor.next().value] : ['column', first.value];
+    // It prints keywords in upper case, which tells this one from a column named ttl.
+    while (kind === 'column' && !['TTL', ',', ')'].includes(cursor.peek()?.text ?? ')')) cursor.skip();
+    return { kind, name, body: cursor.text(cursor.skipTo(',', ')')) };
+  });
+}

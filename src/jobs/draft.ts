@@ -7,6 +7,8 @@ import type { Site } from './site.js';
 
 export interface Draft {
   readonly change: FlowChange;
+  /** The change as a server would store it. */
+  readonly stored: FlowChange;
   readonly migration: PlannedMigration;
   readonly outcome: Outcome;
 }
@@ -20,5 +22,5 @@ export async function draftMigration(
 ): Promise<Draft> {
   const stored = await asStored((await rehearsal.engine()) ?? site.connection, change);
   const migration = planMigration(change, stored, site.catalog, strategy);
-  return { change, migration, outcome: await rehearsal.tryMigration(migration, examples) };
+  return { change, stored, migration, outcome: await rehearsal.tryMigration(migration, examples) };
 }

@@ -2,13 +2,14 @@ import { basename, dirname, join } from 'node:path';
 import { reasonToRefuse } from '../backfill/flow.js';
 import { backfillScripts } from '../backfill/script.js';
 import type { MigrationFile } from '../migrations/read.js';
-import type { FlowChange, LeftToPerson } from '../model/change.js';
+import type { LeftToPerson } from '../model/change.js';
+import type { Draft } from './draft.js';
 import type { Run } from './run.js';
 
 /** The backfill of one migration, named after its first file, or why there is none. Nothing is written. */
 export async function layOutBackfill(
   run: Run,
-  change: FlowChange,
+  draft: Draft,
   migrationPath: string,
 ): Promise<{ files: MigrationFile[]; left: LeftToPerson[] }> {
   const none = (why: string) => ({
@@ -18,7 +19,7 @@ export async function layOutBackfill(
   if (run.isOffline) return none('--migrations shows no partitions. Run "drift backfill" after the migration');
   const stem = join(dirname(migrationPath), 'backfill', basename(migrationPath).replace(/\..*/, ''));
   try {
-    const scripts = await backfillScripts(run, change, run.options.timeColumn);
+    const scripts = await backfillScripts(run, draft, run.options.timeColumn);
     if (scripts.length === 0) return none('the target has no rows');
     return { files: scripts.map(({ id, text }) => ({ path: `${stem}_${id}.sql`, text })), left: [] };
   } catch (error) {

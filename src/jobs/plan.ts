@@ -123,11 +123,11 @@ export async function plan(options: PlanOptions): Promise<Plan> {
       options.runner,
     );
     const noBackfill = new Map<Flow, readonly LeftToPerson[]>();
-    for (const [index, { change }] of options.backfill ? drafts.entries() : []) {
+    for (const [index, draft] of options.backfill ? drafts.entries() : []) {
       const { layOutBackfill } = await import('./plan-backfill.js');
-      const backfill = await layOutBackfill(run, change, files[index]?.[0]?.path ?? out);
+      const backfill = await layOutBackfill(run, draft, files[index]?.[0]?.path ?? out);
       files[index]?.push(...backfill.files);
-      noBackfill.set(change.flow, backfill.left);
+      noBackfill.set(draft.change.flow, backfill.left);
     }
     options.signal?.throwIfAborted();
     await writeFiles(files.flat());

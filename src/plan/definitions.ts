@@ -49,11 +49,14 @@ export function whyUndroppable(view: View, { tables }: Catalog): string | null {
 export const dropsView = (view: View, strategy: Strategy, catalog: Catalog): boolean =>
   strategy !== 'online' && !whyUndroppable(view, catalog);
 
-/** The SELECT for a file, unless the server's copy of it is not the whole truth. */
+/** What is missing from the server's copy of a definition, which would do something else if it were run again. */
+export function whatIsLost(stored: string): string | null {
+  if (stored.includes("'[HIDDEN]'")) return 'a secret that the server hides';
+  return stored.includes('\ufffd') ? 'a literal that is not UTF-8' : null;
+}
+
 function replayable(view: View, select: string): string {
-  const problem = view.select.includes("'[HIDDEN]'")
-    ? 'a secret that the server hides'
-    : view.select.includes('\ufffd') && 'a literal that is not UTF-8';
+  const problem = whatIsLost(view.select);
   if (!problem) return layoutSelect(select);
   throw new DriftError(`${fullName(view)} holds ${problem}, so a migration cannot write it back. Change it by hand.`);
 }

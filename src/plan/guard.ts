@@ -30,7 +30,7 @@ export const isGuard = (sql: string): boolean => /^(SELECT|WITH)\b/i.test(sql) &
 const HEADING = '^[^(]*';
 const SECURITY = 'DEFINER = [^ ]+|SQL SECURITY [A-Z]+';
 
-const list = (values: readonly string[]): string => [...new Set(values)].map(quoteString).join(', ');
+export const quoteList = (values: readonly string[]): string => [...new Set(values)].map(quoteString).join(', ');
 const pair = ({ database, name }: TableName): string => `(${quoteString(database)}, ${quoteString(name)})`;
 const pairs = (tables: readonly TableName[]): string => `[${tables.map(pair).join(', ')}]`;
 
@@ -154,14 +154,14 @@ function columnGuards({ table, cluster, columns }: Alteration, spelled: readonly
     const accepted = spelled.filter(({ name }) => names.has(name));
     const around = batch.flatMap((column) => (column.kind === 'add' ? (column.after ?? []) : column.name));
     const needed = [...new Set(around)].filter((name) => findColumn(table, name));
-    const touched = [ofTable, `name IN (${list([...names])})`];
-    const wrongType = `${COLUMN_SIGNATURE} NOT IN (${list(accepted.flatMap(signaturesOf))})`;
+    const touched = [ofTable, `name IN (${quoteList([...names])})`];
+    const wrongType = `${COLUMN_SIGNATURE} NOT IN (${quoteList(accepted.flatMap(signaturesOf))})`;
     const checks = [
       noneOf(from, [...touched, wrongType], `${fullName(table)} has another type in ${listSome([...names])}`),
     ];
     if (needed.length > 0) {
       const problem = `${fullName(table)} needs to have ${listSome(needed)}`;
-      checks.push(allOf(from, `${ofTable} AND name IN (${list(needed)})`, needed.length, cluster, problem));
+      checks.push(allOf(from, `${ofTable} AND name IN (${quoteList(needed)})`, needed.length, cluster, problem));
     }
     for (const { name, ...column } of batch) {
       const old = findColumn(table, name)?.defaultExpression;
@@ -169,7 +169,7 @@ function columnGuards({ table, cluster, columns }: Alteration, spelled: readonly
       const fresh = accepted.flatMap(
         (one) => (one.kind === 'modify' && one.name === name && one.defaultExpression) || [],
       );
-      const known = list([old, ...fresh].map((text) => fingerprint(withServerEscapes(text), 'loose')));
+      const known = quoteList([old, ...fresh].map((text) => fingerprint(withServerEscapes(text), 'loose')));
       const wrong = [
         ofTable,
         `name = ${quoteString(name)}`,
@@ -185,7 +185,7 @@ function columnGuards({ table, cluster, columns }: Alteration, spelled: readonly
 /** A recreated Kafka table would lose any column that only this server's copy has. */
 function kafkaColumnGuard({ table }: Consumer, changes: readonly ColumnChange[], cluster: string | null): Step {
   const known = [...table.columns, ...changes].map(({ name, type }) => columnSignature(name, type));
-  const wrong = [named(table, 'table'), `${COLUMN_SIGNATURE} NOT IN (${list(known)})`];
+  const wrong = [named(table, 'table'), `${COLUMN_SIGNATURE} NOT IN (${quoteList(known)})`];
   const check = noneOf(systemTable('columns', cluster), wrong, notAsPlanned(table));
   return step(select([check]), `Guard: the columns of ${fullName(table)}.`);
 }

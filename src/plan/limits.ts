@@ -1,4 +1,4 @@
-import { distributionOf } from '../catalog/engine.js';
+import { distributionOf, elementsOf } from '../catalog/engine.js';
 import { type Flow, findColumn, fullName, sameTable, type Table, type View } from '../model/flow.js';
 import type { Expression, Query } from '../sql/ast.js';
 import { Cursor } from '../sql/cursor.js';
@@ -21,22 +21,13 @@ function mentions(sql: string, column: string): boolean {
   });
 }
 
-/** The indexes, projections, constraints and column TTLs between the brackets of a CREATE TABLE. */
 function elementTies(table: Table, column: string): Tie[] {
-  const cursor = new Cursor(table.createQuery);
-  cursor.skipTo('(');
-  if (!cursor.take('(')) return [];
-  const readElement = (): Tie[] => {
-    // The server quotes the name of every column, so a bare word is a keyword.
-    const first = cursor.next();
-    const name = first.kind === 'word' ? cursor.next().value : first.value;
-    if (first.kind !== 'word') cursor.skipTo('TTL', ',', ')');
-    if (!mentions(cursor.text(cursor.skipTo(',', ')')), column)) return [];
-    if (first.kind !== 'word') return [{ kind: 'other', text: `is in the TTL of ${name}` }];
-    const kind = first.text.toLowerCase();
-    return [{ kind: kind === 'index' || kind === 'projection' ? kind : 'other', text: `is in the ${kind} ${name}` }];
-  };
-  return cursor.list(readElement).flat();
+  return elementsOf(table)
+    .filter(({ body }) => mentions(body, column))
+    .map(({ kind, name }) => ({
+      kind: kind === 'index' || kind === 'projection' ? kind : 'other',
+      text: `is in the ${kind === 'column' ? 'TTL of' : kind} ${name}`,
+    }));
 }
 
 export function tiesOf({ storage, target }: Flow, name: string): Tie[] {

@@ -174,3 +174,15 @@ test('a mutation that has not finished is not undone', async () => {
   );
   expect((await execute()).flows[0].partitions[0].reason).toMatch(/mutation/);
 });
+
+test('a column that is added while the backfill runs keeps its values', async () => {
+  await history(lab);
+  before(/^CREATE TABLE \S+_lock/, () =>
+    lab.sql(
+      'ALTER TABLE lake.events ADD COLUMN note String',
+      "ALTER TABLE lake.events UPDATE note = 'hot' WHERE id = 2 SETTINGS mutations_sync = 2",
+    ),
+  );
+  expect((await execute({ writersStopped: true })).flows[0].partitions[0].reason).toMatch(/does not know/);
+  expect(await lab.count("lake.events WHERE note = 'hot'")).toBe(1);
+});

@@ -355,3 +355,28 @@ test('a ReplacingMergeTree keeps its deletions, and versions that were made from
   expect((await rebuild()).statuses).toBe('rebuilt');
   expect([await stored(), await state(lab, 'lake.events FINAL')]).toEqual([before, 'all 4 4']);
 });
+
+test.each([
+  ['has erased', 'OPTIMIZE TABLE lake.events FINAL'],
+  ['has yet to erase', 'SELECT 1'],
+])('values that the TTL of their column %s are not in the rebuilt rows', async (_, statement) => {
+  await lab.flow({ id: 'Int64' });
+  const select = (more) => `SELECT ${ID}, toString(id) AS email, ${more} sent_at FROM raw.events`;
+  const columns = `id Int64, email String TTL toDateTime(sent_at) + INTERVAL 1 YEAR, sent_at DateTime64(3),
+    seen DateTime64(6) DEFAULT now64(6)`;
+  await recreateTarget(columns, 'MergeTree ORDER BY id', select(''));
+  await lab.sql('SYSTEM STOP TTL MERGES lake.events');
+  await loadHistory(lab);
+  await lab.load(events(2, 500));
+  await lab.sql(statement);
+  await addPlan(lab, select(`${PLAN},`));
+  expect((await rebuild()).may).toMatchObject({ status: 'rebuilt', changed: ['plan'] });
+  expect([await state(lab), await lab.count("lake.events WHERE email != ''")]).toEqual(['all 47 47', 2]);
+});
+
+test('a view whose key the server hides is not replayed with the placeholder', async () => {
+  const secret = "hex(aes_encrypt_mysql('aes-128-ecb', message, 'sixteen-byte-key'))";
+  await lab.flow({ id: 'Int64', token: ['String', secret] });
+  await loadHistory(lab);
+  expect((await rebuild()).refusal).toMatch(/raw.events_mv holds a secret/);
+});

@@ -3,7 +3,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { useLab } from '../support/lab.js';
-import { behindTheView, event, FILLED, loadHistory, MAY, state, UNFILLED } from './history.js';
+import { addPlan, behindTheView, event, FILLED, loadHistory, MAY, PLAN, SELECT, state, UNFILLED } from './history.js';
 
 const lab = useLab();
 
@@ -45,4 +45,19 @@ test('a flow that cannot be backfilled still gets its migration, with the reason
   const { up, stdout } = await lab.plan(['--since', 'all', '--backfill']);
   expect(up).toHaveLength(1);
   expect(stdout).toMatch(/--backfill: no SQL was written.*SummingMergeTree/);
+});
+
+test('a file does not undo a later change to the view or the target', async () => {
+  await lab.flow({ id: 'Int64' });
+  await loadHistory(lab);
+  const [file] = await migrate();
+  const refusal = async () => (await lab.drift(['apply', file])).code;
+  await lab.sql(
+    'ALTER TABLE lake.events ADD COLUMN note String',
+    "ALTER TABLE lake.events UPDATE note = 'hot' WHERE id = 2 SETTINGS mutations_sync = 2",
+  );
+  expect([await refusal(), await lab.count("lake.events WHERE note = 'hot'")]).toEqual([2, 1]);
+  await lab.sql('ALTER TABLE lake.events DROP COLUMN note');
+  await addPlan(lab, SELECT.replace(PLAN, "upper(JSONExtractString(message, 'plan')) AS plan"));
+  expect([await refusal(), await state(lab)]).toEqual([2, UNFILLED]);
 });

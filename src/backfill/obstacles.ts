@@ -1,0 +1,50 @@
+// What must not be so when a partition is swapped. `--execute` asks the server, and `plan --backfill` writes guards.
+import { named } from '../catalog/cluster.js';
+import { type Flow, fullName, type TableName } from '../model/flow.js';
+import {
+  COLUMN_SIGNATURE,
+  columnSignature,
+  fingerprint,
+  fingerprintInSql,
+  withServerEscapes,
+} from '../plan/fingerprint.js';
+import { quoteList } from '../plan/guard.js';
+
+export interface Obstacle {
+  /** Its `_drift_count` is above zero where the obstacle is there. */
+  readonly query: string;
+  readonly problem: string;
+}
+
+const count = (from: string, where: string): string =>
+  `SELECT toFloat64(count()) AS _drift_count FROM system.${from}\nWHERE ${where}`;
+
+export const unfinishedMutation = (table: TableName): Obstacle => ({
+  query: count('mutations', `${named(table, 'table')} AND NOT is_done`),
+  problem: 'the target has a mutation that has not finished, which a swap would undo (see system.mutations)',
+});
+
+export const attachedAgain = (table: TableName): Obstacle => ({
+  query: count('tables', named(table)),
+  problem: `something attached ${fullName(table)} during the pause`,
+});
+
+/** Rows that were staged for another view or other columns would undo a later migration. Any of `spellings` will do. */
+export function redefined(...spellings: readonly [Flow, ...Flow[]]): Obstacle[] {
+  const [{ view, storage }] = spellings;
+  const selects = spellings.flatMap((flow) => [flow.view.select, withServerEscapes(flow.view.select)]);
+  const columns = spellings.flatMap((flow) =>
+    flow.storage.columns.map(({ name, type }) => columnSignature(name, type)),
+  );
+  const isOtherSelect = `${fingerprintInSql('as_select', 'loose')} NOT IN (${quoteList(selects.map((text) => fingerprint(text, 'loose')))})`;
+  return [
+    {
+      query: count('tables', `${named(view)} AND ${isOtherSelect}`),
+      problem: `${fullName(view)} is not the view that this backfill replays`,
+    },
+    {
+      query: count('columns', `${named(storage, 'table')} AND ${COLUMN_SIGNATURE} NOT IN (${quoteList(columns)})`),
+      problem: `${fullName(storage)} has a column or a type that this backfill does not know`,
+    },
+  ];
+}
