@@ -49,11 +49,11 @@ async function tell(folder: string, { print, color, signal }: DemoOptions): Prom
     show(textReport(await check(site), { failOn: 'warning', now: new Date(), color }));
   };
 
-  heading('A shop keeps its messages in raw.orders, and a view turns them into the columns of lake.orders.');
   await inShop(async (shop) => {
     for (const sql of [...SHOP_SCHEMA, loadOrders(0, RELEASED_AT), loadOrders(RELEASED_AT, ORDERS)])
       await shop.execute(sql);
   });
+  heading('A shop keeps its messages in raw.orders, and a view turns them into the columns of lake.orders.');
   show(SHOP_VIEW);
 
   heading(`After ${formatCount(RELEASED_AT)} orders the producer changes. ClickHouse raises no error.`);
