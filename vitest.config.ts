@@ -15,8 +15,18 @@ export default defineConfig({
         test: {
           name: 'embedded',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/containers/**'],
+          exclude: ['test/containers/**', 'test/package/**'],
           globalSetup: 'test/support/broker.ts',
+        },
+      },
+      {
+        extends: true,
+        test: {
+          name: 'package',
+          include: ['test/package/*.test.ts'],
+          globalSetup: 'test/support/broker.ts',
+          testTimeout: 10 * MINUTE,
+          hookTimeout: 10 * MINUTE,
         },
       },
       { extends: true, test: { name: 'containers', include: ['test/containers/*.test.ts'] } },

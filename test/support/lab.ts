@@ -31,6 +31,8 @@ class Lab {
   /** See `startEngine`. */
   engine = null;
   broker = '';
+  /** The command to run. The package tier points it at an installed one. */
+  cli = CLI;
   /** The command's working folder, empty for each test. */
   folder = '';
   /** A topic that no other test uses. */
@@ -169,7 +171,7 @@ class Lab {
       CLICKHOUSE_USER: user,
       CLICKHOUSE_PASSWORD: PASSWORDS[user],
     };
-    return spawn(process.execPath, [CLI, ...args], { cwd: this.folder, env: { TZ: 'UTC', ...login, ...env } });
+    return spawn(process.execPath, [this.cli, ...args], { cwd: this.folder, env: { TZ: 'UTC', ...login, ...env } });
   }
 
   async drift(args, options = {}) {
