@@ -32,6 +32,9 @@ SELECT
             AND (heading != 'CREATE MATERIALIZED VIEW inbox.events_mv TO raw.events ' OR security != '' OR
                 NOT (exact = '86C1081495BF' OR loose = '86C1081495BF' AND NOT startsWith(version(), 'RELEASE')))), 1) > 0,
         'drift guard: inbox.events_mv is not what this migration was planned against. Nothing was changed'),
+    throwIf(ifNull((SELECT count() FROM clusterAllReplicas('solo', system.tables) WHERE match(name, '^_drift_backfill_[0-9a-f]+_lock$')
+            AND position(comment, '{"database":"inbox","name":"events"}') > 0), 1) > 0,
+        'drift guard: a backfill that pauses inbox.events is running, or was cut off and has to be run again. Nothing was changed'),
     throwIf(ifNull((SELECT count() FROM definitions WHERE endsWith(heading, ' TO lake.events ')
             AND NOT has([('raw', 'events_mv')], (database, name))
             AND (SELECT count() FROM definitions WHERE database = 'raw' AND name = 'events_mv') = 0), 1) > 0,

@@ -25,6 +25,9 @@ SELECT
     throwIf(ifNull((SELECT count() FROM definitions WHERE database = 'inbox' AND name = 'events'
             AND match(body, 'kafka_commit_every_batch = .{0,1}(1|true)')), 1) > 0,
         'drift guard: inbox.events has kafka_commit_every_batch here, so detaching it would lose messages. Nothing was changed'),
+    throwIf(ifNull((SELECT count() FROM system.tables WHERE match(name, '^_drift_backfill_[0-9a-f]+_lock$')
+            AND position(comment, '{"database":"inbox","name":"events"}') > 0), 1) > 0,
+        'drift guard: a backfill that pauses inbox.events is running, or was cut off and has to be run again. Nothing was changed'),
     throwIf(ifNull((SELECT count() FROM definitions WHERE endsWith(heading, ' TO lake.events ')
             AND NOT has([('raw', 'events_mv')], (database, name))
             AND (SELECT count() FROM definitions WHERE database = 'raw' AND name = 'events_mv') = 0), 1) > 0,

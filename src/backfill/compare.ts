@@ -1,6 +1,7 @@
 // Queries that compare the stored rows of a partition with the rebuilt ones. Each gives one row, of counts alone.
 import type { Column } from '../model/flow.js';
-import { quoteString, quoteTable } from '../sql/quote.js';
+import { quoteName, quoteString, quoteTable } from '../sql/quote.js';
+import { familyOf, parseType } from '../sql/types.js';
 import { columnList, differsFromDefault, hashOf, holdsValue } from './columns.js';
 import { type Pairing, type Rows, replay, type Slice, withKeys } from './rows.js';
 
@@ -72,6 +73,14 @@ export const countQuery = (rows: Rows): string => `SELECT toFloat64(count()) AS 
 
 export const distinctQuery = (rows: Rows, columns: readonly Column[]): string =>
   `SELECT toFloat64(uniq(${hashOf(columns)})) AS _drift_count FROM (${rows(columns)})`;
+
+/** Its `_drift_count` is 0 where both sides hold the same numbers, but for their fractions and their bits above 16. */
+export function narrowedDifferenceQuery(sides: Sides, column: Column): string {
+  const name = quoteName(column.name);
+  const finite = familyOf(parseType(column.type)) === 'float' ? `if(isFinite(${name}), ${name}, 0)` : name;
+  const narrowed = `toUInt16(toInt128(ifNull(${finite}, 0)))`;
+  return `SELECT toFloat64(sum(toInt64(cityHash64(${narrowed})) * _drift_sign) != 0) AS _drift_count FROM ${bothSides(sides, [column])}`;
+}
 
 /** For each of these columns, whether the partition holds anything but its default. */
 export function heldQuery({ recipe, partition }: Slice, columns: readonly Column[]): string {

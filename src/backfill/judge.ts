@@ -4,6 +4,7 @@ import { type Connection, oneRow } from '../clickhouse/connection.js';
 import { DriftError } from '../model/error.js';
 import { type Column, fullName } from '../model/flow.js';
 import { formatCount, listSome, plural } from '../model/text.js';
+import { isNumeric, parseType } from '../sql/types.js';
 import { columnsIn, namesOf } from './columns.js';
 import * as queries from './compare.js';
 import { type Balance, COLUMNS_A_QUERY, chunks, type Profile, type Sides } from './compare.js';
@@ -144,6 +145,9 @@ export async function readKept(connection: Connection, slice: Slice): Promise<Co
 async function losesIds(connection: Connection, sides: Sides, column: Column, rows: number): Promise<boolean> {
   if ((await readCount(connection, queries.distinctQuery(sides.stored, [column]))) < 0.9 * rows) return false;
   if ((await readMissing(connection, sides, [column], rows)).held.length === 0) return false;
+  // A value that had wrapped around or lost its fraction is not gone.
+  const isNumber = isNumeric(parseType(column.type));
+  if (isNumber && (await readCount(connection, queries.narrowedDifferenceQuery(sides, column))) === 0) return false;
   return (await readCount(connection, queries.lostRowsQuery(sides, [column]))) < rows / 2;
 }
 

@@ -3,15 +3,15 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { systemTable } from '../catalog/cluster.js';
+import type { Writers } from '../catalog/writers.js';
 import type { Connection } from '../clickhouse/connection.js';
 import { QueryError } from '../clickhouse/errors.js';
 import { DriftError, messageOf } from '../model/error.js';
 import { fullName, type TableName } from '../model/flow.js';
-import { attachTable, pauseSteps } from '../plan/consumer.js';
+import { attachTable, IS_BACKFILL_MARKER, pauseSteps } from '../plan/consumer.js';
 import { quoteString, quoteTable } from '../sql/quote.js';
 import type { Recipe } from './recipe.js';
-import { dropStaging, ownTable, TABLE_PREFIX } from './steps.js';
-import type { Writers } from './writers.js';
+import { dropStaging, ownTable } from './steps.js';
 
 const BEAT_MS = 1000;
 const DEAD_AFTER_MS = 8000;
@@ -46,7 +46,7 @@ export const stagingOf = ({ target, run }: Note): TableName => ownTable(target, 
 export async function readMarkers(connection: Connection, cluster: string | null = null): Promise<Marker[]> {
   const rows = await connection.rows<TableName & { comment: string; beats: number }>(
     `SELECT database, name, comment, toFloat64(total_rows) AS beats FROM ${systemTable('tables', cluster)}
-WHERE match(name, '^${TABLE_PREFIX}[0-9a-f]+_lock$') ORDER BY database, name`,
+WHERE ${IS_BACKFILL_MARKER} ORDER BY database, name`,
   );
   return rows.map(({ comment, beats, ...table }) => {
     if (!comment.startsWith('{"version":1,')) {

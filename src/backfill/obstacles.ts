@@ -16,12 +16,20 @@ export interface Obstacle {
   readonly problem: string;
 }
 
-const count = (from: string, where: string): string =>
-  `SELECT toFloat64(count()) AS _drift_count FROM system.${from}\nWHERE ${where}`;
+const count = (from: string, where: string, aggregate = 'count()'): string =>
+  `SELECT toFloat64(${aggregate}) AS _drift_count FROM system.${from}\nWHERE ${where}`;
+
+const none = (from: string, where: string): string => count(from, where, 'count() = 0');
 
 export const unfinishedMutation = (table: TableName): Obstacle => ({
   query: count('mutations', `${named(table, 'table')} AND NOT is_done`),
   problem: 'the target has a mutation that has not finished, which a swap would undo (see system.mutations)',
+});
+
+/** Whoever detached it may have dropped a view since, and would not expect a backfill to attach it. */
+export const detachedAlready = (table: TableName): Obstacle => ({
+  query: none('tables', named(table)),
+  problem: `something else has detached or dropped ${fullName(table)}`,
 });
 
 export const attachedAgain = (table: TableName): Obstacle => ({
@@ -36,10 +44,10 @@ export function redefined(...spellings: readonly [Flow, ...Flow[]]): Obstacle[] 
   const columns = spellings.flatMap((flow) =>
     flow.storage.columns.map(({ name, type }) => columnSignature(name, type)),
   );
-  const isOtherSelect = `${fingerprintInSql('as_select', 'loose')} NOT IN (${quoteList(selects.map((text) => fingerprint(text, 'loose')))})`;
+  const isSameSelect = `${fingerprintInSql('as_select', 'loose')} IN (${quoteList(selects.map((text) => fingerprint(text, 'loose')))})`;
   return [
     {
-      query: count('tables', `${named(view)} AND ${isOtherSelect}`),
+      query: none('tables', `${named(view)} AND ${isSameSelect}`),
       problem: `${fullName(view)} is not the view that this backfill replays`,
     },
     {

@@ -1,3 +1,4 @@
+import type { Writers } from '../catalog/writers.js';
 import type { Connection } from '../clickhouse/connection.js';
 import { QueryError } from '../clickhouse/errors.js';
 import { DriftError, messageOf } from '../model/error.js';
@@ -8,7 +9,7 @@ import { quoteTable } from '../sql/quote.js';
 import { countQuery, type Sides } from './compare.js';
 import { judge, Refusal, readBalance, readCount, readKept, tellingColumns, type Verdict } from './judge.js';
 import { type Lock, removeStaging, resume, stagingOf } from './marker.js';
-import { attachedAgain, type Obstacle, redefined, unfinishedMutation } from './obstacles.js';
+import { attachedAgain, detachedAlready, type Obstacle, redefined, unfinishedMutation } from './obstacles.js';
 import type { Recipe } from './recipe.js';
 import {
   atSecond,
@@ -22,7 +23,6 @@ import {
 } from './rows.js';
 import { awaitDelivery, createStaging, fillStaging, SPILL, swapPartition } from './steps.js';
 import { readWatermark } from './survey.js';
-import type { Writers } from './writers.js';
 
 /** What the partitions of one flow share. */
 export interface Run {
@@ -202,6 +202,7 @@ export class Rebuild {
     const { writers, recipe, connection } = this.run;
     if (writers.consumers.length === 0) return;
     await this.requireLock();
+    await this.refuseOn(this.run.lock.note.paused.map(detachedAlready));
     this.pausedAt = performance.now();
     // Not cut short by an interrupt, or the detach could land after the attach that undoes it.
     await this.execute(stepsOf(pauseSteps(writers.consumers, recipe.flow.cluster), 'up'), connection);

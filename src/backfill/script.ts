@@ -1,6 +1,7 @@
 // The backfill as SQL to review. A file cannot look at the rows and then choose, so the choices are made when it is
 // written, and its guards stop it where they no longer fit.
 import { named } from '../catalog/cluster.js';
+import { type Writers, writersOf } from '../catalog/writers.js';
 import type { Connection } from '../clickhouse/connection.js';
 import type { FlowChange } from '../model/change.js';
 import { type Catalog, type Column, type Flow, fullName, type Table, type TableName } from '../model/flow.js';
@@ -20,7 +21,6 @@ import { EVERYTHING, type Pairing, type Partition, storedRows, type Window } fro
 import { type Placement, readPlacement } from './shards.js';
 import * as steps from './steps.js';
 import { SETTLE_SECONDS, surveyPartitions } from './survey.js';
-import { type Writers, writersOf } from './writers.js';
 
 interface Setting extends Placement {
   /** Of the flow after the migration. */
@@ -139,7 +139,7 @@ export async function backfillScripts(
 ): Promise<{ id: string; text: string }[]> {
   const { flow: before } = change;
   const [now, recipe] = [recipeOf(before, timeColumn), recipeOf(flowAfter(change), timeColumn)];
-  const writers = writersOf(before, catalog);
+  const writers = writersOf(before.target, catalog);
   const obstacle = writers.consumers.map(whyUnpausable).find(Boolean);
   if (obstacle) throw new Unfit(obstacle);
   const changed = changedColumns(before, recipe);

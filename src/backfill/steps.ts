@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { fullName, isOlderThan, type Table, type TableName } from '../model/flow.js';
 import { type Step, step } from '../model/step.js';
+import { BACKFILL_PREFIX } from '../plan/consumer.js';
 import { onCluster, quoteString, quoteTable } from '../sql/quote.js';
 import { columnList } from './columns.js';
 import type { Recipe } from './recipe.js';
@@ -10,11 +11,9 @@ import { type Pairing, rebuiltRows, type Slice } from './rows.js';
 /** Past a gigabyte, sorting and grouping go on on disk. */
 export const SPILL = 'max_bytes_before_external_sort = 1000000000, max_bytes_before_external_group_by = 1000000000';
 
-export const TABLE_PREFIX = '_drift_backfill_';
-
 /** A table of the backfill's own, next to the target. A digest keeps its name short whatever the target's is. */
 export function ownTable({ database, name }: TableName, suffix: string): TableName {
-  return { database, name: `${TABLE_PREFIX}${createHash('sha1').update(name).digest('hex').slice(0, 8)}_${suffix}` };
+  return { database, name: `${BACKFILL_PREFIX}${createHash('sha1').update(name).digest('hex').slice(0, 8)}_${suffix}` };
 }
 
 export const createStaging = ({ table, stagingEngine }: Recipe, staging: TableName): Step =>

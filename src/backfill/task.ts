@@ -1,4 +1,5 @@
 import { type Chain, isFlow } from '../catalog/select.js';
+import { type Writers, writersOf } from '../catalog/writers.js';
 import type { Connection } from '../clickhouse/connection.js';
 import { type Catalog, fullName } from '../model/flow.js';
 import type { Progress } from '../model/progress.js';
@@ -9,7 +10,6 @@ import { isReadOnly, withoutSettings } from './preview.js';
 import { type Recipe, recipeOf } from './recipe.js';
 import { type Placement, readPlacement } from './shards.js';
 import { type SurveyedPartition, surveyPartitions } from './survey.js';
-import { type Writers, writersOf } from './writers.js';
 
 export interface TaskOptions {
   /** Without it nothing is written, and the report says what would happen. */
@@ -44,7 +44,7 @@ export async function prepareTask(
   if (!isFlow(chain)) return chain.problem;
   try {
     const recipe = recipeOf(chain, options.timeColumn);
-    const writers = writersOf(chain, catalog);
+    const writers = writersOf(chain.target, catalog);
     const placement = await readPlacement(connection, recipe, catalog);
     const obstacle =
       writers.consumers.map(whyUnpausable).find(Boolean) ??

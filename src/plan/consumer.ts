@@ -45,3 +45,9 @@ export function pauseSteps(consumers: readonly Consumer[], cluster: string | nul
       : [stop];
   });
 }
+
+/** Starts the name of each table that a backfill makes for itself. */
+export const BACKFILL_PREFIX = '_drift_backfill_';
+
+/** A condition on `system.tables`: the marker of a backfill, whose comment lists the tables that it pauses as JSON. */
+export const IS_BACKFILL_MARKER = `match(name, '^${BACKFILL_PREFIX}[0-9a-f]+_lock$')`;

@@ -1,43 +1,20 @@
 import { engineOptions } from '../catalog/engine.js';
-import { isView } from '../catalog/tables.js';
+import { writersOf } from '../catalog/writers.js';
 import type { ColumnChange } from '../model/change.js';
 import { DriftError } from '../model/error.js';
-import {
-  type Catalog,
-  type Consumer,
-  findColumn,
-  fullName,
-  isKafka,
-  sameTable,
-  type Table,
-  type TableName,
-  type View,
-} from '../model/flow.js';
+import { type Catalog, type Consumer, findColumn, fullName, sameTable, type Table, type View } from '../model/flow.js';
 import type { Strategy } from '../model/step.js';
 import { Cursor } from '../sql/cursor.js';
 import { layoutSelect } from '../sql/layout.js';
 import { onCluster, quoteName, quoteString, quoteTable } from '../sql/quote.js';
 import { readType } from '../sql/types.js';
 
-/** A view that leads rows into this table from something that is no Kafka table, so that no migration stops it. */
-function unstoppableWriter(into: TableName, tables: Catalog['tables']): View | undefined {
-  const views = tables.filter(isView);
-  const writersOf = (table: TableName): View[] => views.filter(({ target }) => sameTable(target, table));
-  const upstream = new Set(writersOf(into));
-  for (const view of upstream) {
-    const [source, before] = [tables.find((table) => sameTable(table, view.source)), writersOf(view.source)];
-    if (source && !isKafka(source) && before.length === 0) return view;
-    for (const earlier of before) upstream.add(earlier);
-  }
-  return undefined;
-}
-
 /** Why a migration must not drop this view, or `null`. */
 export function whyUndroppable(view: View, { tables }: Catalog): string | null {
   if (view.ownsTarget) return `${fullName(view)} owns its table, so dropping it would drop the rows`;
-  const writer = unstoppableWriter(view.source, tables);
+  const [writer] = writersOf(view.source, { tables }).unpausable;
   if (writer)
-    return `${fullName(writer.source)} also feeds ${fullName(view.source)}, and its rows would pass by a dropped view`;
+    return `${fullName(writer)} also feeds ${fullName(view.source)}, and its rows would pass by a dropped view`;
   const target = tables.find((table) => sameTable(table, view.target));
   const unstored = target && view.columns.find(({ name }) => !findColumn(target, name));
   return unstored

@@ -15,7 +15,7 @@ import { type Step, type Strategy, step } from '../model/step.js';
 import { listSome } from '../model/text.js';
 import { quoteName, quoteString } from '../sql/quote.js';
 import { type Alteration, alterationsOf, typeAfterDown } from './columns.js';
-import { commitsEveryBatch } from './consumer.js';
+import { commitsEveryBatch, IS_BACKFILL_MARKER } from './consumer.js';
 import { dropsView } from './definitions.js';
 import { COLUMN_SIGNATURE, columnSignature, fingerprint, fingerprintInSql, withServerEscapes } from './fingerprint.js';
 import { fitsOneQuery, inBatches } from './render.js';
@@ -115,6 +115,13 @@ function noStandIn({ flow: { view, target, otherWriters } }: FlowChange): string
   return noneOf('definitions', conditions, `another view than ${fullName(view)} feeds ${fullName(target)} here`);
 }
 
+/** A backfill attaches the consumer after each swap, which could be while the view is away. */
+function noBackfill({ table: { database, name } }: Consumer, cluster: string | null): string {
+  const conditions = [IS_BACKFILL_MARKER, `position(comment, ${quoteString(JSON.stringify({ database, name }))}) > 0`];
+  const problem = `a backfill that pauses ${fullName({ database, name })} is running, or was cut off and has to be run again`;
+  return noneOf(systemTable('tables', cluster), conditions, problem);
+}
+
 function definitionGuard(spellings: Spellings, strategy: Strategy, catalog: Catalog): Step {
   const [change] = spellings;
   const { flow } = change;
@@ -132,7 +139,7 @@ function definitionGuard(spellings: Spellings, strategy: Strategy, catalog: Cata
       catalog,
     ),
     ...(strategy === 'online' ? [] : flow.consumers.flatMap((one) => consumerChecks(one, change, strategy, catalog))),
-    ...(isDropped ? [noStandIn(change)] : []),
+    ...(isDropped ? [...flow.consumers.map((one) => noBackfill(one, flow.cluster)), noStandIn(change)] : []),
     ...(isDropped && !isKafka(flow.source) ? [noOtherConsumer(change)] : []),
   ];
   const note = 'Guard: stop before anything changes, unless the flow is what this was planned against.';

@@ -186,3 +186,22 @@ test('a column that is added while the backfill runs keeps its values', async ()
   expect((await execute({ writersStopped: true })).flows[0].partitions[0].reason).toMatch(/does not know/);
   expect(await lab.count("lake.events WHERE note = 'hot'")).toBe(1);
 });
+
+test('a migration and a backfill do not resume the consumer under each other', async () => {
+  await history(lab, { consumer: true });
+  await lab.load([{ ...event(50), tier: 'gold' }]);
+  const [file] = (await lab.plan(['--strategy', 'pause'])).up;
+  let verified = null;
+  before(/^CREATE TABLE \S+ AS/, async () => {
+    verified = await lab.drift(['verify', file]);
+    await lab.sql('DETACH TABLE inbox.events PERMANENTLY SYNC');
+  });
+  const { partitions } = (await execute({ all: false, partition: ['202405'] })).flows[0];
+  expect([verified.code, verified.stdout + verified.stderr]).toEqual([
+    1,
+    expect.stringMatching(/a backfill that pauses/),
+  ]);
+  expect(partitions[0].reason).toMatch(/something else has detached/);
+  expect(await lab.count("system.tables WHERE engine = 'Kafka'")).toBe(0);
+  await lab.apply([file]);
+});

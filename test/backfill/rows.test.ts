@@ -380,3 +380,15 @@ test('a view whose key the server hides is not replayed with the placeholder', a
   await loadHistory(lab);
   expect((await rebuild()).refusal).toMatch(/raw.events_mv holds a secret/);
 });
+
+test.each([
+  ['wrapped around', 'Int32', 'Int64', 3e9],
+  ['lost its fraction', 'Int64', 'Float64', 70.5],
+])('among rows of one second, an id that %s is mended', async (_, from, type, id) => {
+  const read = `JSONExtract(message, 'id', '${type}')`;
+  await lab.flow({ id: [from, read] });
+  await lab.load([...events(20), { id }], { loadedAt: MAY });
+  await lab.sql(`ALTER TABLE lake.events MODIFY COLUMN id ${type}`);
+  expect((await rebuild()).may).toMatchObject({ status: 'rebuilt', changed: ['id'] });
+  expect(await lab.count(`lake.events WHERE id = ${id}`)).toBe(1);
+});

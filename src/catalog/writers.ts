@@ -1,17 +1,17 @@
-import { describeConsumer } from '../catalog/consumer.js';
-import { forwardOf } from '../catalog/engine.js';
-import { isView } from '../catalog/tables.js';
-import { type Catalog, type Consumer, type Flow, isKafka, sameTable, type TableName } from '../model/flow.js';
+import { type Catalog, type Consumer, isKafka, sameTable, type TableName } from '../model/flow.js';
+import { describeConsumer } from './consumer.js';
+import { forwardOf } from './engine.js';
+import { isView } from './tables.js';
 
-/** What has to stand still while a partition is swapped. */
+/** What has to stand still for no row to arrive in a table. */
 export interface Writers {
-  /** Of every view that leads to the target, not only the flow's own. */
+  /** Of every view that leads to it. */
   readonly consumers: readonly Consumer[];
-  /** The tables that lead to the target and that no consumer feeds, so that only people can stop their writers. */
+  /** The tables that lead to it and that no consumer feeds, so that only people can stop their writers. */
   readonly unpausable: readonly TableName[];
 }
 
-export function writersOf(flow: Flow, { tables }: Pick<Catalog, 'tables'>): Writers {
+export function writersOf(destination: TableName, { tables }: Pick<Catalog, 'tables'>): Writers {
   const views = tables.filter(isView);
   const find = (name: TableName) => tables.find((table) => sameTable(table, name));
   const localOf = (name: TableName): TableName => {
@@ -21,7 +21,7 @@ export function writersOf(flow: Flow, { tables }: Pick<Catalog, 'tables'>): Writ
   const into = (name: TableName) => views.filter((view) => sameTable(localOf(view.target), localOf(name)));
   const consumers: Consumer[] = [];
   const unpausable: TableName[] = [];
-  const upstream = new Set(into(flow.target));
+  const upstream = new Set(into(destination));
   for (const view of upstream) {
     const [source, before] = [find(view.source), into(view.source)];
     // A Buffer table goes on writing after its own writers have stopped.
