@@ -14,7 +14,7 @@ import { type Pairing, type Rows, type Slice, storedRows } from './rows.js';
 /** A partition is left as it is. The message follows its id. */
 export class Refusal extends DriftError {}
 
-export interface Comparison {
+interface Comparison {
   readonly rows: number;
   readonly gained: number;
   /** Every stored row has a rebuilt row that agrees in these. */

@@ -1,5 +1,6 @@
 // What must not be so when a partition is swapped. `--execute` asks the server, and `plan --backfill` writes guards.
 import { named } from '../catalog/cluster.js';
+import { type Connection, oneRow } from '../clickhouse/connection.js';
 import { type Flow, fullName, type TableName } from '../model/flow.js';
 import {
   COLUMN_SIGNATURE,
@@ -55,4 +56,14 @@ export function redefined(...spellings: readonly [Flow, ...Flow[]]): Obstacle[] 
       problem: `${fullName(storage)} has a column or a type that this backfill does not know`,
     },
   ];
+}
+
+/** The first that is there. One query asks for all, since the consumer may be waiting. */
+export async function findObstacle(
+  connection: Connection,
+  obstacles: readonly Obstacle[],
+): Promise<Obstacle | undefined> {
+  const sql = `SELECT [${obstacles.map(({ query }) => `(${query})`).join(',\n')}] AS _drift_counts`;
+  const { _drift_counts: counts } = await oneRow<{ _drift_counts: number[] }>(connection, sql);
+  return obstacles.find((_, index) => counts[index] !== 0);
 }

@@ -9,7 +9,14 @@ import { quoteTable } from '../sql/quote.js';
 import { countQuery, type Sides } from './compare.js';
 import { judge, Refusal, readBalance, readCount, readKept, tellingColumns, type Verdict } from './judge.js';
 import { type Lock, removeStaging, resume, stagingOf } from './marker.js';
-import { attachedAgain, detachedAlready, type Obstacle, redefined, unfinishedMutation } from './obstacles.js';
+import {
+  attachedAgain,
+  detachedAlready,
+  findObstacle,
+  type Obstacle,
+  redefined,
+  unfinishedMutation,
+} from './obstacles.js';
 import type { Recipe } from './recipe.js';
 import {
   atSecond,
@@ -189,7 +196,8 @@ export class Rebuild {
   }
 
   private async refuseOn(obstacles: readonly Obstacle[]): Promise<void> {
-    for (const { query, problem } of obstacles) if (await readCount(this.work, query)) throw new Refusal(problem);
+    const found = await findObstacle(this.work, obstacles);
+    if (found) throw new Refusal(found.problem);
   }
 
   private async requireLock(): Promise<void> {

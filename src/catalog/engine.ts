@@ -1,7 +1,7 @@
 import type { Table, TableName } from '../model/flow.js';
 import { Cursor } from '../sql/cursor.js';
 
-export interface EngineOptions {
+interface EngineOptions {
   /** Positional arguments: a string's or a name's value, or else the text as written. */
   readonly args: readonly string[];
   /** `name = value` pairs, from the arguments and from SETTINGS. */
@@ -30,7 +30,7 @@ export function engineOptions(table: Pick<Table, 'engineFull'>): EngineOptions {
   return { args, settings };
 }
 
-export interface Distribution {
+interface Distribution {
   readonly cluster: string;
   readonly local: TableName;
   readonly shardingKey: string | null;

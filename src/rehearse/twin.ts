@@ -8,7 +8,7 @@ import { type Storage, virtualColumnsOf } from './twin-engines.js';
 import { type HarmlessStatement, makeHarmless, shapesTables } from './twin-statement.js';
 
 /** The server that a twin imitates. Without them it is the embedded engine's own version, in UTC. */
-export interface TwinOptions extends Partial<Pick<Catalog, 'version' | 'timeZone'>> {
+interface TwinOptions extends Partial<Pick<Catalog, 'version' | 'timeZone'>> {
   readonly signal?: AbortSignal | undefined;
 }
 
