@@ -188,15 +188,26 @@ test('a number that ClickHouse prints as an integer too long to parse hides noth
   expect((await lab.check()).summary).toEqual(['new-field tx.gas']);
 });
 
+/** A key with no digit, which no one would take for data. */
+const word = (number) =>
+  [...number.toString(26)].map((digit) => String.fromCharCode(97 + Number.parseInt(digit, 26))).join('');
+
 test('thousands of paths are each counted, although some share a bucket', async () => {
   await lab.flow({ unused: 'String' });
-  const word = (number) =>
-    [...number.toString(26)].map((digit) => String.fromCharCode(97 + Number.parseInt(digit, 26))).join('');
   const messages = times(3, (nth) => Object.fromEntries(times(4000, (index) => [word(index), nth])));
   await reload(messages);
   const profile = await profileMessages(scanAll(), firstDescent('message', NO_GUIDE, false), NO_GUIDE);
   expect([profile.isComplete, profile.descent.apart.length > 0]).toEqual([true, true]);
   expect(listed(profile)).toEqual(walk(messages));
+});
+
+test('past the limit on paths, a flow with nothing to report is unchecked', async () => {
+  await lab.flow({ id: 'Int64', late: 'Nullable(Int64)' });
+  lab.write('drift.yaml', 'flows: { lake.events: { ignore: [{ rule: new-field }] } }');
+  const group = Object.fromEntries(times(150, (index) => [word(index), 1]));
+  await lab.load([{ id: 1, ...Object.fromEntries(times(150, (index) => [`group_${word(index)}`, group])) }]);
+  const { code, summary } = await lab.check();
+  expect([code, summary]).toEqual([2, [expect.stringContaining('too many paths')]]);
 });
 
 test('past the limit on depth, the report says what was not inspected', async () => {

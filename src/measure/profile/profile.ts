@@ -110,13 +110,19 @@ export function firstDescent(document: string, guide: Guide, isDetailed: boolean
   };
 }
 
+interface Survey {
+  /** Maps that the descent did not know of. */
+  readonly maps: MapSpec[];
+  /** Containers that the view keeps whole. */
+  readonly closed: Path[];
+  /** Containers at the last level. */
+  readonly cut: Path[];
+  deepest: number;
+}
+
 /** Walks the nodes that matter: not those inside a value that is kept whole, nor those inside a map just found. */
-function survey(
-  root: ProfileNode,
-  descent: Descent,
-  guide: Guide,
-): { maps: MapSpec[]; closed: Path[]; cut: Path[]; deepest: number } {
-  const found = { maps: [] as MapSpec[], closed: [] as Path[], cut: [] as Path[], deepest: 0 };
+function survey(root: ProfileNode, descent: Descent, guide: Guide): Survey {
+  const found: Survey = { maps: [], closed: [], cut: [], deepest: 0 };
   const nodes = [root];
   for (const node of nodes) {
     const { path } = node;
@@ -138,61 +144,58 @@ function survey(
   return found;
 }
 
+const clashingIds = (rows: readonly DescentRow[]): string[] =>
+  rows.filter(({ id, otherId }) => id !== otherId).flatMap(({ id, otherId }) => [id, otherId]);
+
+/** The descent with what a pass has taught, and whether that changes the answer. */
+function refine(
+  descent: Descent,
+  rows: readonly DescentRow[],
+  { maps, closed, cut }: Survey,
+  guide: Guide,
+): { next: Descent; isStale: boolean } {
+  const isFull = rows.length >= MOST_GROUPS;
+  // A detailed profile leaves them open while it can, since `--add` may name a path inside.
+  const closesMore = (isFull || !descent.isDetailed) && Math.min(closed.length, MOST_CLOSED) > descent.closed.length;
+  // Most clashes go away with the keys of a new map.
+  const clashing = maps.length > 0 || isFull ? [] : clashingIds(rows);
+  const goesOn = cut.some((path) => descent.isDetailed || descent.depth < NEW_LEVELS || guide.isQuiet(path));
+  const next: Descent = {
+    ...descent,
+    depth: goesOn ? (DEPTHS.find((depth) => depth > descent.depth) ?? MOST_LEVELS) : descent.depth,
+    maps: [...descent.maps, ...maps],
+    closed: closesMore ? closed.slice(0, MOST_CLOSED) : descent.closed,
+    apart: [...new Set([...descent.apart, ...clashing])].slice(0, MOST_APART),
+    mendsNumbers:
+      descent.mendsNumbers || rows.some(({ kind, wildcard }) => KINDS[kind] === 'invalid' && wildcard !== ROOT),
+  };
+  const hasGrown = next.depth > descent.depth || maps.length > 0 || next.apart.length > descent.apart.length;
+  return { next, isStale: hasGrown || next.mendsNumbers !== descent.mendsNumbers || (isFull && closesMore) };
+}
+
 /** Profiles the messages, running the query again until it has found the depth and the maps, and no two paths clash. */
 export async function profileMessages(scan: Scan, start: Descent, guide: Guide): Promise<Profile> {
   let descent = start;
   for (let pass = 1; ; pass++) {
     const rows = await scan.rows<DescentRow>(descentQuery(scan, descent));
     const root = buildTree(scan, rows);
-    const { maps, closed, cut, deepest } = survey(root, descent, guide);
-    const clashing = rows.filter(({ id, otherId }) => id !== otherId).flatMap(({ id, otherId }) => [id, otherId]);
-    const isFull = rows.length >= MOST_GROUPS;
-    // `--add` may name a path inside a value that is kept whole.
-    const closesMore =
-      (isFull || !descent.isDetailed) && closed.length > descent.closed.length && descent.closed.length < MOST_CLOSED;
-    // Most clashes go away with the keys of a new map.
-    const apart =
-      maps.length > 0 || isFull ? descent.apart : [...new Set([...descent.apart, ...clashing])].slice(0, MOST_APART);
-    const goesOn = cut.some((path) => descent.isDetailed || descent.depth < NEW_LEVELS || guide.isQuiet(path));
-    const next: Descent = {
-      ...descent,
-      depth: goesOn ? (DEPTHS.find((depth) => depth > descent.depth) ?? MOST_LEVELS) : descent.depth,
-      maps: [...descent.maps, ...maps],
-      closed: closesMore ? closed.slice(0, MOST_CLOSED) : descent.closed,
-      apart,
-      mendsNumbers:
-        descent.mendsNumbers || rows.some(({ kind, wildcard }) => KINDS[kind] === 'invalid' && wildcard !== ROOT),
-    };
-    const hasChanged =
-      maps.length > 0 ||
-      next.depth > descent.depth ||
-      apart.length > descent.apart.length ||
-      next.mendsNumbers !== descent.mendsNumbers ||
-      (isFull && closesMore);
-    if (hasChanged && pass < MOST_PASSES) {
+    const found = survey(root, descent, guide);
+    const { next, isStale } = refine(descent, rows, found, guide);
+    if (isStale && pass < MOST_PASSES) {
       descent = next;
       continue;
     }
-    const isComplete = !hasChanged && !isFull && clashing.length === 0;
-    const notes = [
-      ...cut
-        .slice(0, 1)
-        .map(
-          (path) =>
-            `nothing deeper than ${descent.depth} levels was inspected, as under ${formatPath(path.slice(0, 3))}`,
-        ),
-      ...(isComplete
-        ? []
-        : [
-            `the messages have too many paths: only the ${formatCount(nodesUnder(root).length)} commonest were inspected. Name the maps in drift.yaml`,
-          ]),
-    ];
-    return {
-      root,
-      times: timesOf(rows),
-      isComplete,
-      notes,
-      descent: { ...next, depth: Math.min(MOST_LEVELS, Math.max(2, deepest)) },
-    };
+    const isComplete = !isStale && rows.length < MOST_GROUPS && clashingIds(rows).length === 0;
+    const [cut] = found.cut;
+    const notes: string[] = [];
+    if (cut)
+      notes.push(`nothing deeper than ${descent.depth} levels was inspected, as under ${formatPath(cut.slice(0, 3))}`);
+    if (!isComplete) {
+      const count = formatCount(nodesUnder(root).length);
+      notes.push(
+        `the messages have too many paths: only the ${count} commonest were inspected. Name the maps in drift.yaml`,
+      );
+    }
+    return { root, times: timesOf(rows), isComplete, notes, descent: { ...next, depth: Math.max(2, found.deepest) } };
   }
 }
