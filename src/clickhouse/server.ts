@@ -4,7 +4,7 @@ import { type ClickHouseClient, ClickHouseError, ClickHouseLogLevel, createClien
 import { messageOf } from '../model/error.js';
 import { quoteString } from '../sql/quote.js';
 import { type Connection, parseRows } from './connection.js';
-import { ConnectionError, QueryError } from './errors.js';
+import { ConnectionError, DATA_ERROR_NAMES, QueryError } from './errors.js';
 
 interface Credentials {
   readonly user?: string | undefined;
@@ -24,7 +24,7 @@ function explain(error: unknown, label: string): Error {
   const cause = /EPROTO.*(wrong version number|packet length)/.test(reported)
     ? 'this port does not speak TLS'
     : reported;
-  const type = error instanceof ClickHouseError ? error.type : undefined;
+  const type = error instanceof ClickHouseError ? (DATA_ERROR_NAMES[error.code] ?? error.type) : undefined;
   if (TURNED_AWAY.test(type ?? cause)) {
     return new ConnectionError(`Authentication failed at ${label}. Check CLICKHOUSE_USER and CLICKHOUSE_PASSWORD.`);
   }
