@@ -135,7 +135,8 @@ export async function measureFlow(flow: Flow, messages: Messages, options: Measu
   const column = findColumn(flow.source, main.column);
   const isMessage = column && isNullable(parseType(column.type)) ? [`isNotNull(${quoteName(main.column)})`] : [];
   const admitted = everything.where(...isMessage, ...(reading.filter && !options.admitsAll ? [reading.filter] : []));
-  const breakdown = { ...breakdownFor(flow, reading, options), filters: neighbours.filters };
+  const alsoLabelled = options.reportsUnrouted && options.siblings.length > 0 ? everything : undefined;
+  const breakdown = { ...breakdownFor(flow, reading, options), filters: neighbours.filters, alsoLabelled };
 
   const known = { ...NOTHING_FOUND, flow, review, reading, readOptions, notes: neighbours.notes };
   let window: Window;

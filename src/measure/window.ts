@@ -14,6 +14,8 @@ export interface Breakdown {
   readonly kind: string | null;
   /** The filters of sibling views. */
   readonly filters: readonly string[];
+  /** More messages that will be counted by label: those that no view admits. */
+  readonly alsoLabelled?: Scan | undefined;
 }
 
 export interface Window {
@@ -41,7 +43,7 @@ interface Extent {
 const asLabel = (sql: string): string =>
   `toValidUTF8(substringUTF8(ifNull(toString(${sql}), 'NULL'), 1, ${LONGEST_LABEL}))`;
 
-async function measureExtent(scan: Scan, { label, kind }: Omit<Breakdown, 'filters'>): Promise<Extent> {
+async function measureExtent(scan: Scan, { label, kind }: Pick<Breakdown, 'label' | 'kind'>): Promise<Extent> {
   const commonest = (sql: string | null, size: number): string =>
     sql ? `topK(${size - 1}, 20)(${asLabel(sql)})` : '[]';
   const items = `toFloat64(count()) AS _drift_total, min(${scan.time}) AS _drift_start, max(${scan.time}) AS _drift_end,
@@ -87,7 +89,10 @@ async function cap(scan: Scan, document: string, total: number, most: number): P
 
 /** Counts the window, and picks at most about `most` of its messages. */
 export async function openWindow(all: Scan, document: string, breakdown: Breakdown, most: number): Promise<Window> {
-  const { total, start, end, labels, kinds } = await measureExtent(all, breakdown);
+  const { total, start, end, labels: own, kinds } = await measureExtent(all, breakdown);
+  const { label, alsoLabelled } = breakdown;
+  const more = label && alsoLabelled ? (await measureExtent(alsoLabelled, { label, kind: null })).labels : [];
+  const labels = [...new Set([...own, ...more])].slice(0, SLICE_SIZES.label - 1);
   const periodSeconds = Math.floor((end - start) / SLICE_SIZES.period) + 1;
   const indexIn = (values: readonly string[], sql: string | null): string =>
     sql && values.length > 0 ? `indexOf([${values.map(quoteString).join(', ')}], ${asLabel(sql)})` : '0';

@@ -208,6 +208,14 @@ describe('a shared source', () => {
     ]);
     expect((await lab.check(['--show-values'])).find('unrouted-messages').detail).toContain('refund');
   });
+
+  test('--by names the labels that only unrouted messages have', async () => {
+    await lab.flow({ id: 'Int64' }, { tail: "WHERE JSONExtractString(message, 'kind') = 'view'" });
+    await lab.sql(...viewFor('sale', 'id'));
+    await lab.load(['view', 'sale'].map((kind) => ({ id: 1, kind })));
+    await lab.load([{ id: 1, kind: 'refund' }], { partition: 4 });
+    expect((await lab.check(['--by', '_partition'])).find('unrouted-messages').by).toEqual({ 4: 1 });
+  });
 });
 
 describe('the scan', () => {
