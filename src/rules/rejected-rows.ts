@@ -1,6 +1,8 @@
 // What `view-throws` and `malformed-message` say of the rows that a typed Kafka table's own parser refuses.
 import type { Evidence } from '../measure/evidence.js';
+import { kafkaColumnOf } from '../measure/loss/dotted-columns.js';
 import type { Rejection } from '../measure/loss/rejections.js';
+import type { Read } from '../view/reads.js';
 import type { Observation } from './rule.js';
 
 function describe({ cause, column }: Rejection): Pick<Observation, 'message' | 'fix'> {
@@ -36,4 +38,10 @@ export function rejectedRows({ rejections }: Evidence, rule: 'view-throws' | 'ma
         ? 'the consumer stalls on such a message, and nothing after it arrives'
         : 'the consumer passes over such a row, so none of it reaches the target',
     }));
+}
+
+/** What becomes of a value that does not fit: `otherwise`, unless the Kafka table refuses its whole row. */
+export function fateOf({ rejections }: Evidence, read: Read | null, otherwise: string): string {
+  const isRejected = rejections.some(({ column }) => column === kafkaColumnOf(read));
+  return isRejected ? "does not fit the Kafka table's column" : otherwise;
 }

@@ -8,6 +8,7 @@ import { familyOf, formatType, isNullable } from '../sql/types.js';
 import { takesValue } from '../view/read-tree.js';
 import type { Read } from '../view/reads.js';
 import { type PlacedLoss, placeLosses } from './losses.js';
+import { fateOf } from './rejected-rows.js';
 import { type Observation, pathLabel, type Rule } from './rule.js';
 import { defaultOf, nameKinds } from './wording.js';
 
@@ -34,7 +35,7 @@ function scalarMismatches(evidence: Evidence): Observation[] {
         path,
         column: output.name,
         tally,
-        message: `${pathLabel(path)} is stored as ${defaultOf(read)}`,
+        message: `${pathLabel(path)} ${fateOf(evidence, read, `is stored as ${defaultOf(read)}`)}`,
         detail: `the view reads ${formatType(read.type)}, and the messages have ${nameKinds(nodes.flatMap(kindsOf))}`,
         fix: isWholeColumn
           ? ['plan', '--retype', `${output.name}:String`]
@@ -44,7 +45,7 @@ function scalarMismatches(evidence: Evidence): Observation[] {
 }
 
 /** A scalar or a list where the view looks for an object, and the like. */
-function containerMismatches({ tree, profile: { root } }: DocumentEvidence): Observation[] {
+function containerMismatches(evidence: Evidence, { tree, profile: { root } }: DocumentEvidence): Observation[] {
   return tree.all().flatMap((reader) => {
     const { path, expects } = reader;
     const reads = [...reader.children.values()].flatMap(({ readsWithin }) => readsWithin).filter(takesValue);
@@ -64,7 +65,7 @@ function containerMismatches({ tree, profile: { root } }: DocumentEvidence): Obs
       column: read.column,
       tally: addTallies(nodes.map((node) => tallyOf(node, isWrong))),
       isEstimate: path.some(isWildcard),
-      message: `${pathLabel(path)} is stored as empty`,
+      message: `${pathLabel(path)} ${fateOf(evidence, read, 'is stored as empty')}`,
       detail: `the view reads ${expects === 'object' ? 'an object' : 'a list'}, and the messages have ${nameKinds(kinds)}`,
       fix: 'Mend the producer, or change the type with plan --retype.',
     };
@@ -75,7 +76,8 @@ export const typeMismatch: Rule = {
   id: 'type-mismatch',
   severity: 'error',
   find: (evidence) =>
-    [...scalarMismatches(evidence), ...evidence.documents.flatMap(containerMismatches)].map((seen) =>
-      seen.tally && countOf(seen.tally) < RARE_SHARE * evidence.inspected ? { ...seen, severity: 'info' } : seen,
+    [...scalarMismatches(evidence), ...evidence.documents.flatMap((one) => containerMismatches(evidence, one))].map(
+      (seen) =>
+        seen.tally && countOf(seen.tally) < RARE_SHARE * evidence.inspected ? { ...seen, severity: 'info' } : seen,
     ),
 };

@@ -1,6 +1,7 @@
 import { hasKind, NUMBER_KINDS } from '../model/profile.js';
 import { familyOf, formatType, isNumeric, isTemporal, withNullable } from '../sql/types.js';
 import { type PlacedLoss, placeLosses } from './losses.js';
+import { fateOf } from './rejected-rows.js';
 import { type Observation, pathLabel, type Rule } from './rule.js';
 
 export interface ValueLoss extends Observation {
@@ -35,7 +36,7 @@ export const valueLoss: Rule<ValueLoss> = {
       path: loss.path,
       column: loss.output.name,
       tally: loss.tally,
-      message: `${loss.path ? pathLabel(loss.path) : loss.output.name} is stored wrong`,
+      message: `${loss.path ? pathLabel(loss.path) : loss.output.name} ${fateOf(evidence, loss.read, 'is stored wrong')}`,
       detail: causeOf(loss),
       fix: ['plan'],
     })),

@@ -126,7 +126,9 @@ describe('a typed Kafka table', () => {
     await typedFlow('id Int64, text String', 'JSONEachRow', { settings, tail: "WHERE _error = ''" });
     await lab.sql(`CREATE MATERIALIZED VIEW lake.refused ENGINE = Memory
       AS SELECT _raw_message AS text, _error AS error FROM inbox.events WHERE _error != ''`);
-    const { summary, flows } = await checkSample('s.json', Buffer.from('{"id":1,"text":"\xff"}\n{"id":"x"}', 'latin1'));
+    const rows = Buffer.from('{"id":1,"text":"\xff"}\n{"id":"x"}', 'latin1');
+    const { summary, flows, find } = await checkSample('s.json', rows);
+    expect(find('type-mismatch').message).toBe("id does not fit the Kafka table's column");
     expect([summary, flows.length]).toEqual([['malformed-message id', 'type-mismatch id'], 1]);
   });
 
