@@ -1,17 +1,18 @@
+import { mapScalars } from '../infer/types.js';
 import { widenings } from '../infer/widen.js';
 import type { Evidence } from '../measure/evidence.js';
 import { INTEGER_KINDS } from '../model/profile.js';
 import { openObservations } from '../rules/judge.js';
 import type { PlacedLoss } from '../rules/losses.js';
 import { valueLoss } from '../rules/value-loss.js';
-import { familyOf, parseType, type ScalarType, scaleOf } from '../sql/types.js';
+import { familyOf, parseType, type ScalarType, type SqlType, scaleOf } from '../sql/types.js';
 import { convertedType, isCast } from '../view/conversion.js';
 import type { Output } from '../view/read-view.js';
 import type { Read } from '../view/reads.js';
 import { effective } from '../view/term.js';
 import { describeObservation } from './evidence.js';
 import { type Fix, type Operation, type Patch, replace, textAt } from './patch.js';
-import { argumentSite, qualified, retypeColumn, rewrites } from './rewrite.js';
+import { argumentSite, qualified, recasts, retypeColumn, rewrites } from './rewrite.js';
 
 const MILLISECOND_DIGITS = 12;
 
@@ -28,7 +29,7 @@ function mendRead(read: Read, type: ScalarType, { nodes }: PlacedLoss): Patch[] 
       read.field.isBare && read.field.type.kind === 'scalar' && read.field.type.name === type.name;
     return [
       ...(column.length > 0 && !isExtractionNarrow ? [column] : []),
-      ...rewrites(read, wider).map((patch) => [...patch, ...column]),
+      ...[...rewrites(read, wider), ...recasts(read, wider)].map((patch) => [...patch, ...column]),
     ];
   });
   // Milliseconds that all happen to be whole seconds today will not be tomorrow.
@@ -41,14 +42,16 @@ function mendRead(read: Read, type: ScalarType, { nodes }: PlacedLoss): Patch[] 
 
 /** Widens the column of a computed value, and the conversion that the value ends in. */
 function mendFinalCast({ name, column, term }: Output): Patch[] {
-  const type = column && parseType(column.type);
-  if (type?.kind !== 'scalar') return [];
+  const innermost = (outer: SqlType): SqlType => (outer.kind === 'array' ? innermost(outer.element) : outer);
+  const whole = column && parseType(column.type);
+  const type = whole && innermost(whole);
+  if (!whole || type?.kind !== 'scalar') return [];
   const call = effective(term);
   const isConversion =
     call.kind === 'call' && familyOf(convertedType(call) ?? type) === 'integer' && convertedType(call) && !isCast(call);
   const operand = call.kind === 'call' && isConversion ? argumentSite(call, 0) : undefined;
   return widenings(type, []).map((wider): Operation[] => [
-    { kind: 'retype', holder: { targetColumn: name }, change: () => wider },
+    { kind: 'retype', holder: { targetColumn: name }, change: () => mapScalars(whole, () => wider) },
     ...(call.kind === 'call' && call.site && operand
       ? [replace({ ...call.site, end: operand.start }, `to${wider.name}(`)]
       : []),

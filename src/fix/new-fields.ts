@@ -6,17 +6,19 @@ import type { DocumentEvidence } from '../measure/document.js';
 import type { Evidence } from '../measure/evidence.js';
 import { DriftError } from '../model/error.js';
 import { type Column, findColumn, fullName } from '../model/flow.js';
-import { ANY_KEY, formatPath, isWildcard, type Path, pathId } from '../model/path.js';
+import { ANY_KEY, formatPath, isWildcard, type Path, pathId, startsWith } from '../model/path.js';
 import { hasKind, nodeAt, nodesUnder, type ProfileNode, tallyOf } from '../model/profile.js';
 import { formatCount } from '../model/text.js';
 import { openObservations } from '../rules/judge.js';
 import { MOST_NEW_COLUMNS, newField } from '../rules/new-field.js';
 import { distinctBy } from '../rules/rule.js';
 import { formatType, parseType, type SqlType, withNullable } from '../sql/types.js';
+import { takesValue } from '../view/read-tree.js';
 import { describeObservation } from './evidence.js';
 import type { Fix, Patch } from './patch.js';
 import { type Placement, Placer } from './placement.js';
 import type { Addition, Requests } from './requests.js';
+import { type Writer, writersFor } from './rewrite.js';
 import { MOST_SPELLED_OUT, SharedParents } from './shared-parents.js';
 import { takenNames, unfedColumns } from './unstored.js';
 
@@ -41,6 +43,18 @@ function unreadParts(node: ProfileNode, within: DocumentEvidence): ProfileNode[]
   return own ? [...node.children.values()].flatMap((child) => unreadParts(child, within)) : [];
 }
 
+/** The same option on a second run asks for what is there already. */
+function isStoredAsAsked({ reading, flow }: Evidence, { path, type, column }: Addition): boolean {
+  if (!type && !column) return false;
+  const hasType = ({ type: own }: Column): boolean =>
+    !type || [type, collectedType(path, type)].some((one) => formatType(one) === formatType(parseType(own)));
+  return reading.reads.some((read) => {
+    const holder = read.column !== null && takesValue(read) && findColumn(flow.target, read.column);
+    const isOfPath = read.field.origins.some((origin) => startsWith(origin.path, path));
+    return holder && isOfPath && holder.name === (column ?? holder.name) && hasType(holder);
+  });
+}
+
 function requested(evidence: Evidence, addition: Addition): Wish[] {
   return evidence.documents.flatMap((within): Wish[] => {
     const node = nodeAt(within.profile.root, addition.path);
@@ -50,6 +64,7 @@ function requested(evidence: Evidence, addition: Addition): Wish[] {
       return { node: part, within, addition, evidence: describeObservation(seen, evidence) };
     };
     const { type, column } = addition;
+    if (isStoredAsAsked(evidence, addition)) return [];
     if (type || (column && !isRecord(node))) return [{ ...wish(node), type }];
     return unreadParts(node, within).map((part) => ({
       ...wish(part),
@@ -99,7 +114,8 @@ function wishesOf(evidence: Evidence, additions: readonly Addition[]): Wish[] {
 
 /** Why the view cannot take a new item. */
 function obstacleIn({ reading }: Evidence): string | undefined {
-  if (reading.aggregates) return 'the view aggregates, so how to fold a new field is for a person to say';
+  if (reading.branches.some(({ folds }) => folds))
+    return 'the view aggregates, so how to fold a new field is for a person to say';
   return reading.branches.length > 1 ? 'the view is a union, so each branch needs the new item by hand' : undefined;
 }
 
@@ -141,14 +157,19 @@ function columnFix({ wish, node, types, placement }: NewColumn, name: string, ev
   const patchFor = (type: SqlType): Patch[] => {
     if (!placement || obstacle) return [];
     const leaf = wish.type ? leafType(type, placement.rest) : type;
-    const { sql, more } = placement.write(leaf);
     const column = {
       kind: 'column',
       name,
       type: collectedType(placement.rest, leaf),
       comment: evidence.descriptions?.get(pathId(node.path)),
     } as const;
-    return [[...more, { kind: 'output', name, sql, select: placement.select }, ...(existing ? [] : [column])]];
+    const patchWith = (writer?: Writer): Patch => {
+      const { sql, more } = placement.write(leaf, writer);
+      return [...more, { kind: 'output', name, sql, select: placement.select }, ...(existing ? [] : [column])];
+    };
+    // A type that a person chose may need converting into, as a Date from a timestamp does.
+    const writers = wish.type || existing ? writersFor(leaf) : [];
+    return [patchWith(), ...(writers.length > 1 ? writers.map(patchWith) : [])];
   };
   const wanted = nameFor(wish.naming ?? node.path);
   return {

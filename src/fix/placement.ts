@@ -20,9 +20,9 @@ import { familyOf, isNullable, parseType, type SqlType } from '../sql/types.js';
 import type { Read } from '../view/reads.js';
 import type { CallTerm } from '../view/term.js';
 import { isJsonType } from '../view/trace.js';
-import type { Origin } from '../view/value.js';
+import { chainOf, type Origin } from '../view/value.js';
 import { type Operation, type Patch, type TypeHolder, textAt } from './patch.js';
-import { argumentSite, holderOf, qualified } from './rewrite.js';
+import { argumentSite, holderOf, qualified, type Writer } from './rewrite.js';
 import type { SharedParents } from './shared-parents.js';
 import { changeAt, graft } from './type-edits.js';
 
@@ -31,7 +31,8 @@ export interface Placement {
   readonly select: Select;
   /** The part of the path that lies under what the SELECT has at hand. Its wildcards make the column a container. */
   readonly rest: Path;
-  readonly write: (type: SqlType) => { readonly sql: string; readonly more: readonly Operation[] };
+  /** `writer` takes the place of the view's idiom, where the path is read from text. */
+  readonly write: (type: SqlType, writer?: Writer) => { readonly sql: string; readonly more: readonly Operation[] };
 }
 
 const TYPED_FUNCTIONS: Readonly<Record<string, string>> = {
@@ -192,9 +193,8 @@ export class Placer {
 
   private inText(path: Path): Placement | undefined {
     const { document, tree } = this.within;
-    const chain = (origin: Origin | undefined): Origin[] => (origin ? [origin, ...chain(origin.via)] : []);
     const anchors = this.origins
-      .flatMap(([origin]) => chain(origin))
+      .flatMap(([origin]) => chainOf(origin))
       .flatMap((origin) => {
         const subject =
           startsWith(path, origin.base) &&
@@ -217,7 +217,7 @@ export class Placer {
     const rest = path.slice(anchor.base.length);
     const isEmbedded = (length: number): boolean =>
       tree.at(path.slice(0, anchor.base.length + length)).some((one) => one.isEmbedded);
-    const write: Placement['write'] = (type) => {
+    const write: Placement['write'] = (type, writer) => {
       // A Nullable argument makes the result Nullable, which no container can be.
       const isPlain = isNullable(collectedType(rest, type));
       const mayBeNull =
@@ -232,7 +232,8 @@ export class Placer {
         length: 0,
         aliases: [],
       };
-      const extract = (place: Place, leaf: SqlType, depth: number): string => this.extract(place, leaf, depth);
+      const extract = (place: Place, leaf: SqlType, depth: number): string =>
+        writer?.(place, leaf) ?? this.extract(place, leaf, depth);
       return {
         sql: extractionAlong(text, rest.slice(length), type, (after) => isEmbedded(length + after), extract),
         more: aliases,

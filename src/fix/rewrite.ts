@@ -22,7 +22,7 @@ import {
   scaleOf,
   withNullable,
 } from '../sql/types.js';
-import { convertedType } from '../view/conversion.js';
+import { convertedType, isCast } from '../view/conversion.js';
 import type { Read } from '../view/reads.js';
 import { type CallTerm, type Site, stringOf } from '../view/term.js';
 import type { Field, Origin } from '../view/value.js';
@@ -55,11 +55,15 @@ export function placeOf({ extraction, base, extracted }: Origin): Place | undefi
   return { text: textAt(subject), keys: keys.map(textAt) };
 }
 
+function typeLiteralOf({ args }: CallTerm): TypeHolder | undefined {
+  const literal = args.at(-1);
+  return literal?.kind === 'constant' && literal.site ? { literal: literal.site } : undefined;
+}
+
 /** What names the type of the whole extraction: the last argument of `JSONExtract`, or a Kafka table's column. */
 export function holderOf({ extraction, kafkaColumn }: Origin): TypeHolder | undefined {
   if (kafkaColumn !== undefined) return { sourceColumn: kafkaColumn };
-  const literal = extraction?.name === 'JSONExtract' ? extraction.args.at(-1) : undefined;
-  return literal?.kind === 'constant' && literal.site ? { literal: literal.site } : undefined;
+  return extraction?.name === 'JSONExtract' ? typeLiteralOf(extraction) : undefined;
 }
 
 export function retypeColumn({ column, role, typePath }: Read, type: SqlType): Operation[] {
@@ -80,7 +84,7 @@ function unwrap(call: CallTerm): Operation[] {
   return site && inner ? [replace({ ...site, end: inner.start }, ''), replace({ ...site, start: inner.end }, '')] : [];
 }
 
-const isInside = (inner: Site, outer: Site): boolean =>
+export const isInside = (inner: Site, outer: Site): boolean =>
   inner.script === outer.script && outer.start <= inner.start && inner.end <= outer.end;
 
 function ownType({ name, args }: CallTerm): SqlType | undefined {
@@ -123,15 +127,26 @@ function rewriteExtractions(field: Field, type: SqlType, write: Writer): Operati
 /** Changes one element in the type of a larger extraction. */
 function rewriteElement(field: Field, type: SqlType): Patch[] {
   const [origin] = field.origins;
-  const holder = origin && holderOf(origin);
-  if (!holder || origin.positional || (field.origins.length > 1 && !origin.kafkaColumn)) return [];
-  const inside = origin.path.slice(origin.extracted.length);
+  // `JSONExtractKeysAndValues` names the type of the values only.
+  const isOfValues = origin?.extraction?.name === 'JSONExtractKeysAndValues';
+  const holder = isOfValues ? typeLiteralOf(origin.extraction) : origin && holderOf(origin);
+  if (!origin || !holder || (field.origins.length > 1 && !origin.kafkaColumn)) return [];
+  const inside = origin.path.slice(origin.extracted.length + Number(isOfValues));
   const unwrapped = field.conversions.flatMap(unwrap);
   const patches: Patch[] = [[{ kind: 'retype', holder, change: (whole) => graft(whole, inside, type) }, ...unwrapped]];
   const place = placeOf(origin);
   const whole = origin.extraction && ownType(origin.extraction);
   if (!needsBuilding(type) || !place || !whole || !origin.extraction?.site) return patches;
   return [[replace(origin.extraction.site, extractionOf(place, graft(whole, inside, type))), ...unwrapped], ...patches];
+}
+
+/** Changes an element of an unnamed tuple that goes into its column as it is extracted. */
+function rewritePosition({ field, role, typePath }: Read, type: SqlType): Patch[] {
+  const [origin, ...others] = field.origins;
+  const holder = origin && holderOf(origin);
+  const isWholeExtraction = origin && origin.path.length - origin.extracted.length === typePath.length;
+  if (!holder || !isWholeExtraction || role !== 'stored' || others.length > 0) return [];
+  return [[{ kind: 'retype', holder, change: (whole) => changeAt(whole ?? type, typePath, () => type) }]];
 }
 
 const EPOCH_UNITS = ['Milli', 'Micro', 'Nano'];
@@ -156,7 +171,7 @@ function timeWriters(isDate: boolean): Writer[] {
 }
 
 /** The ways to write an extraction of this type, the likeliest first. */
-function writersFor(type: SqlType): Writer[] {
+export function writersFor(type: SqlType): Writer[] {
   const family = familyOf(type);
   if (family === 'time' || family === 'date') return timeWriters(family === 'date');
   // Parsing the text once more takes "true" as well as true.
@@ -172,7 +187,10 @@ function writersFor(type: SqlType): Writer[] {
 }
 
 /** The patches that make the view give `type` for this read. They leave the column as it is. */
-export function rewrites({ field }: Read, type: SqlType): Patch[] {
+export function rewrites(read: Read, type: SqlType): Patch[] {
+  const { field } = read;
+  if (field.origins.some(({ positional, path, extracted }) => positional && path.length > extracted.length))
+    return rewritePosition(read, type);
   if (
     field.origins.some(
       ({ path, extracted, kafkaColumn }) => path.length > extracted.length || kafkaColumn !== undefined,
@@ -187,6 +205,16 @@ export function rewrites({ field }: Read, type: SqlType): Patch[] {
   return writersFor(type)
     .map((write) => rewriteExtractions(field, type, write))
     .filter((patch): patch is Operation[] => patch !== undefined && changes(patch));
+}
+
+/** The patch that leaves the extraction alone, and makes the one conversion around it give another number. */
+export function recasts({ field }: Read, type: ScalarType): Patch[] {
+  const [call, ...others] = field.conversions.filter(({ site }) => site);
+  const operand = call && argumentSite(call, 0);
+  if (!call?.site || !operand || others.length > 0 || !['integer', 'float'].includes(familyOf(type))) return [];
+  const suffix = isCast(call) ? '' : (/Or(Null|Zero)$/.exec(call.name)?.[0] ?? '');
+  const keepsItsWay = !call.name.endsWith('OrDefault') && !(isCast(call) && isNullable(field.type));
+  return keepsItsWay ? [[replace(call.site, `to${type.name}${suffix}(${textAt(operand)})`)]] : [];
 }
 
 export const castOrDefault = (sql: string, type: SqlType): string =>

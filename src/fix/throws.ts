@@ -3,40 +3,12 @@ import type { Evidence } from '../measure/evidence.js';
 import { openObservations } from '../rules/judge.js';
 import { viewThrows } from '../rules/view-throws.js';
 import { familyOf, isNullable, parseType, type SqlType } from '../sql/types.js';
-import { isCast } from '../view/conversion.js';
-import { isExtraction } from '../view/extraction.js';
-import { lenientName } from '../view/harmless.js';
 import type { Output, ViewReading } from '../view/read-view.js';
-import { type CallTerm, callsIn, effective, type Site } from '../view/term.js';
+import { callsIn, effective, type Site } from '../view/term.js';
 import { describeObservation } from './evidence.js';
-import { type Fix, type Operation, type Patch, replace, textAt } from './patch.js';
-import { argumentSite, castOrDefault, retypeColumn, rewrites } from './rewrite.js';
-
-const GIVES_TEXT =
-  /String$|Raw$|^(JSON_VALUE|trim\w*|replace\w+|substring|lower|upper|concat|extract|nullIf|ifNull|coalesce|assumeNotNull|arrayElement|tupleElement)$/i;
-
-function takesText({ args: [operand] }: CallTerm): boolean {
-  const term = operand && effective(operand);
-  if (term?.kind !== 'call') return term?.kind !== 'constant';
-  const last = term.args.at(-1);
-  return (
-    GIVES_TEXT.test(term.name) ||
-    (isExtraction(term) && last?.kind === 'constant' && /^(Nullable\()?String/.test(last.value))
-  );
-}
-
-/** Gives each call that can throw the name of its twin that cannot. */
-function lenientCalls({ term }: Output, fallback: 'Null' | 'Zero'): Operation[] {
-  return callsIn(term).flatMap((call) => {
-    const operand = argumentSite(call, 0);
-    const opening = call.site && operand && { ...call.site, end: operand.start };
-    if (!opening || call.columns.size === 0 || !textAt(opening).startsWith(`${call.name}(`)) return [];
-    const name = /^(intDiv|modulo)$/.test(call.name)
-      ? `${call.name}OrZero`
-      : (isCast(call) || takesText(call)) && lenientName(call, fallback);
-    return name ? replace({ ...opening, end: opening.start + call.name.length }, name) : [];
-  });
-}
+import { lenientCalls } from './lenient.js';
+import { type Fix, type Operation, type Patch, replace } from './patch.js';
+import { castOrDefault, retypeColumn, rewrites } from './rewrite.js';
 
 /** Where the output's whole expression is written. */
 function siteOfItem({ name, term, isDefault }: Output, { branches }: ViewReading): Site | undefined {
@@ -61,7 +33,7 @@ function guardFinalCast(site: Site | undefined, type: SqlType): Operation[] {
 function mends(output: Output, reading: ViewReading): Patch[] {
   if (!output.column || output.isUnverified) return [];
   const type = parseType(output.column.type);
-  const lenient = lenientCalls(output, isNullable(type) ? 'Null' : 'Zero');
+  const lenient = lenientCalls(output.term, isNullable(type) ? 'Null' : 'Zero');
   const guard = guardFinalCast(siteOfItem(output, reading), type);
   const stored = reading.reads.filter(({ column, role }) => column === output.name && role === 'stored');
   const direct = stored.flatMap((read) => {

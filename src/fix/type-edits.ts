@@ -1,10 +1,14 @@
 import { elementFor, STRING } from '../infer/types.js';
 import { ANY_KEY, ELEMENTS, keyOf, type Path } from '../model/path.js';
-import type { SqlType } from '../sql/types.js';
+import { formatType, type SqlType } from '../sql/types.js';
+import { heldType } from '../view/conversion.js';
 import type { TypePath } from '../view/reads.js';
 
 /** The type with `change` applied to its part at `typePath`. */
 export function changeAt(type: SqlType, typePath: TypePath, change: (part: SqlType) => SqlType): SqlType {
+  const held = heldType(type);
+  if (type.kind === 'scalar' && held !== type)
+    return { ...type, args: type.args.with(1, formatType(changeAt(held, typePath, change))) };
   const [step, ...rest] = typePath;
   if (step === undefined) return change(type);
   if (type.kind === 'array') return { ...type, element: changeAt(type.element, rest, change) };

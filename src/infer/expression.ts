@@ -1,6 +1,6 @@
 import { ANY_KEY, ELEMENTS, isWildcard, keyOf, type Path } from '../model/path.js';
 import { quoteString } from '../sql/quote.js';
-import { familyOf, formatType, type ScalarType, type SqlType, scaleOf } from '../sql/types.js';
+import { familyOf, formatType, type ScalarType, type SqlType, scaleOf, type TupleElement } from '../sql/types.js';
 import { STRING } from './types.js';
 
 /** JSON text, and the keys to follow in it. Both are SQL. */
@@ -32,12 +32,24 @@ export function needsBuilding(type: SqlType): boolean {
 }
 
 /** SQL that applies `inner` to each element of an array, or to each value of an object. */
-function overEach(place: Place, type: SqlType, depth: number, inner: (place: Place) => string): string {
+export function overEach(place: Place, type: SqlType, depth: number, inner: (place: Place) => string): string {
   const name = `_${type.kind === 'map' ? 'entry' : 'item'}${depth > 0 ? depth + 1 : ''}`;
   if (type.kind !== 'map')
     return `arrayMap(${name} -> ${inner({ text: name, keys: [] })}, ${callAt('JSONExtractArrayRaw', place)})`;
   const pairs = `arrayMap(${name} -> (${name}.1, ${inner({ text: `${name}.2`, keys: [] })}), ${callAt('JSONExtractKeysAndValuesRaw', place)})`;
   return `CAST(${pairs}, ${quoteString(formatType(type))})`;
+}
+
+/** SQL for a named tuple, each of whose elements `inner` reads from its key. */
+export function tupleOf(
+  place: Place,
+  type: SqlType & { kind: 'tuple' },
+  inner: (place: Place, element: TupleElement) => string,
+): string {
+  const items = type.elements.map((element) =>
+    inner({ ...place, keys: [...place.keys, quoteString(element.key ?? element.name ?? '')] }, element),
+  );
+  return `CAST(tuple(${items.join(', ')}), ${quoteString(formatType(type))})`;
 }
 
 /** SQL that reads the value at `place` as `type`. */
@@ -46,12 +58,8 @@ export function extractionOf(place: Place, type: SqlType, depth = 0): string {
   switch (type.kind) {
     case 'scalar':
       return parseTime(callAt('JSONExtractString', place), type);
-    case 'tuple': {
-      const items = type.elements.map(({ name, key, type: inner }) =>
-        extractionOf({ ...place, keys: [...place.keys, quoteString(key ?? name ?? '')] }, inner, depth),
-      );
-      return `CAST(tuple(${items.join(', ')}), ${quoteString(formatType(type))})`;
-    }
+    case 'tuple':
+      return tupleOf(place, type, (inner, element) => extractionOf(inner, element.type, depth));
     default:
       return overEach(place, type, depth, (inner) =>
         extractionOf(inner, type.kind === 'array' ? type.element : type.value, depth + 1),

@@ -92,7 +92,8 @@ async function propose(run: Run, flow: Flow, given: Requests, veto: Veto, signal
   // Each stage sees the flow as the stages before have left it, so that a second plan finds nothing more.
   const stages: readonly ((evidence: Evidence) => Fix[] | Promise<Fix[]>)[] = [
     (evidence) => retypeFixes(evidence, requests.retype),
-    (evidence) => renameFixes(evidence, requests.rename),
+    // One at a time, since two of them can edit one expression.
+    ...requests.rename.map((renaming) => (evidence: Evidence) => renameFixes(evidence, [renaming])),
     fixUnstored,
     throwFixes,
     typedTableFixes,

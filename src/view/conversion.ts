@@ -16,6 +16,7 @@ export function convertedType(call: CallTerm): SqlType | undefined {
   const scale = second?.kind === 'constant' && second.type === 'number' ? second.value : undefined;
   const bare = (): SqlType | undefined => {
     if (isCast(call)) return stringOf(second) === undefined ? undefined : parseType(stringOf(second) ?? '');
+    if (name === 'toFixedString') return scale === undefined ? undefined : scalar('FixedString', scale);
     const target = TO_TYPE.exec(name)?.[1] ?? /^parse(DateTime(?:64)?)/.exec(name)?.[1];
     if (target)
       return scale !== undefined && /^(Decimal|DateTime64)/.test(target) ? scalar(target, scale) : scalar(target);
@@ -26,6 +27,10 @@ export function convertedType(call: CallTerm): SqlType | undefined {
   const type = bare();
   return type && name.endsWith('OrNull') ? withNullable(type, true) : type;
 }
+
+/** A SimpleAggregateFunction column holds plain values of its second argument's type. */
+export const heldType = (type: SqlType): SqlType =>
+  type.kind === 'scalar' && type.name === 'SimpleAggregateFunction' && type.args[1] ? parseType(type.args[1]) : type;
 
 /**
  * Whether a value of one type should come out as the same value in the other. A time turned into a number, a text or

@@ -79,8 +79,7 @@ function describe({ name, args }: CallTerm): Extraction | undefined {
     if (written === undefined) return undefined;
     const type = parseType(written);
     const steps = rest.slice(0, -1).map(stepOf);
-    // JSONExtractKeysAndValues leaves out the values that do not fit.
-    return suffix ? { steps, type: { kind: 'map', key: STRING, value: type }, isUnaligned: true } : { steps, type };
+    return { steps, type: suffix ? { kind: 'map', key: STRING, value: type } : type };
   }
   const type = suffix === 'Has' ? UNKNOWN : RESULT_TYPES[suffix];
   const traits = { isJson: suffix.endsWith('Raw'), isPresence: suffix === 'Has', isLoose: loose !== undefined };
@@ -88,6 +87,15 @@ function describe({ name, args }: CallTerm): Extraction | undefined {
 }
 
 export const isExtraction = (call: CallTerm): boolean => describe(call) !== undefined;
+
+export const extractedType = (call: CallTerm): SqlType | undefined => describe(call)?.type;
+
+/** Whether the field lies so deep in the pairs of `JSONExtractKeysAndValues`, which leaves out what does not fit. */
+export const isSifted = ({ origins }: Field, depth = 0): boolean =>
+  origins.some(
+    ({ extraction, path, extracted }) =>
+      extraction?.name === 'JSONExtractKeysAndValues' && path.length === extracted.length + depth,
+  );
 
 /** SQL for the JSON text under these keys. */
 export const rawUnder = (text: string, keys: readonly string[]): string =>

@@ -23,7 +23,7 @@ export function lenientName(call: CallTerm, fallback: 'Null' | 'Zero'): string |
   if (type?.kind !== 'scalar' || type.name === 'String' || /Or(Null|Zero|Default)$|^fromUnix|^FROM_/.test(call.name))
     return undefined;
   if (isCast(call)) return fallback === 'Null' ? 'accurateCastOrNull' : 'accurateCastOrDefault';
-  return call.name === 'toBool' ? undefined : `${call.name}Or${fallback}`;
+  return /^to(Bool|FixedString)$/.test(call.name) ? undefined : `${call.name}Or${fallback}`;
 }
 
 /** SQL for the term with NULL wherever a conversion of text would throw. */

@@ -2,6 +2,7 @@ import { DriftError } from '../model/error.js';
 import { type Column, type Flow, fullName } from '../model/flow.js';
 import { quoteName } from '../sql/quote.js';
 import { familyOf, parseType } from '../sql/types.js';
+import { heldType } from './conversion.js';
 import { castInto, resolveDefaults } from './defaults.js';
 import { allOf, joinEnclosures, perMessage } from './enclose.js';
 import { isExtraction } from './extraction.js';
@@ -117,7 +118,8 @@ function read(flow: Readable, options: ReadOptions): ViewReading {
       const value = tracer.valueOf(term);
       const stored = !term.isReplayable ? null : column ? castInto(term, column.type, shared).sql : term.sql;
       const context = { column: name, enclosures, choice: null };
-      if (column && stored) collector.store(value, stored, parseType(column.type), { ...context, role: 'stored' });
+      if (column && stored)
+        collector.store(value, stored, heldType(parseType(column.type)), { ...context, role: 'stored' });
       else if (!isWholeMessage(value)) collector.use(value, { ...context, role: 'computed' });
       const plain = effective(term);
       const carries = plain.kind === 'column' ? plain.name : null;

@@ -1,8 +1,8 @@
 import { ANY_KEY, ELEMENTS, segmentOf } from '../model/path.js';
 import { quoteString } from '../sql/quote.js';
-import type { SqlType } from '../sql/types.js';
+import { formatType, type SqlType } from '../sql/types.js';
 import { isCondition, isConditional, isFallback, keepsMeaning } from './conversion.js';
-import { rawUnder, UNKNOWN } from './extraction.js';
+import { isSifted, rawUnder, UNKNOWN } from './extraction.js';
 import { type CallTerm, effective, type Term } from './term.js';
 import { type Bindings, isJsonType, rawElements, type Tracer } from './trace.js';
 import { type Document, descend, type Field, isWholeMessage, type Value } from './value.js';
@@ -38,7 +38,7 @@ interface Context extends Pick<Read, 'column' | 'role' | 'enclosures' | 'choice'
 /** Functions of a whole message that depend on no path in particular. */
 const WHOLE_TEXT =
   /hash|^(MD5|SHA\d+|CRC\w+|BLAKE3|length|lengthUTF8|byteSize|empty|notEmpty|isNull|isNotNull|isValidJSON|isValidUTF8|toValidUTF8|base64Encode|hex|equals|notEquals|any\w*|arg(Min|Max)\w*|group\w+|uniq\w*|count\w*)$/i;
-const ASKS_PRESENCE = /^(length|empty|notEmpty|isNull|isNotNull|isValidJSON)$/;
+const ASKS_PRESENCE = /^(length|empty|notEmpty|isNull|isNotNull|isValidJSON|arrayEnumerate)$/;
 
 /** The column's element that an extracted one lands in: by name where the tuples share a name, else by position. */
 function positionIn(
@@ -65,7 +65,8 @@ export class ReadCollector {
     if (value.kind === 'field' && isWholeMessage(value) && !isJsonType(type)) return;
     if (value.kind === 'field' && !value.isPresence && (keepsMeaning(value.type, type) || isJsonType(type))) {
       this.steer(value, context);
-      this.expand(value, stored, type, typePath, context);
+      const whole = unsortedTwin(value, type);
+      this.expand(whole ?? value, whole?.sql ?? stored, type, typePath, context);
     } else if (value.kind === 'list' && (type.kind === 'array' || type.kind === 'map')) {
       const element = `_drift_s${typePath.length}`;
       const entry: SqlType =
@@ -84,9 +85,24 @@ export class ReadCollector {
         const inner = type.elements[index]?.type ?? UNKNOWN;
         this.store(item, `tupleElement(${stored}, ${index + 1})`, inner, context, [...typePath, index]);
       });
-    } else {
+    } else if (!this.storeListed(value, stored, type, context, typePath)) {
       this.use(value, { ...context, role: 'computed' });
     }
+  }
+
+  /** Follows `[a, b]` and `map('a', a)` into their column, if the value is one of them. */
+  private storeListed(value: Value, stored: string, type: SqlType, context: Context, typePath: TypePath): boolean {
+    const call = value.kind === 'computed' && value.term ? effective(value.term) : undefined;
+    if (call?.kind !== 'call' || call.name !== type.kind) return false;
+    if (type.kind !== 'array' && type.kind !== 'map') return false;
+    const keys = call.args.filter((_, index) => type.kind === 'map' && index % 2 === 0);
+    const items = call.args.filter((_, index) => type.kind === 'array' || index % 2 === 1);
+    const [values, inner] = type.kind === 'map' ? [`mapValues(${stored})`, type.value] : [stored, type.element];
+    for (const key of keys) this.useTerm(key, { ...context, role: 'computed' });
+    items.forEach((item, index) => {
+      this.store(this.tracer.valueOf(item), `${values}[${index + 1}]`, inner, context, [...typePath, null]);
+    });
+    return true;
   }
 
   /** `value` goes into something that is not followed. */
@@ -191,12 +207,20 @@ export class ReadCollector {
     } else if (extracted.kind !== 'tuple' && type.kind !== 'tuple') {
       const [raw] = field.raws;
       const [rawElement, element] = [`_drift_r${enclosures.length}`, `_drift_e${enclosures.length}`];
-      const isPairs = extracted.kind === 'map' && (type.kind === 'array' || (role !== 'stored' && field.isJson));
-      const values = extracted.kind === 'array' ? value : isPairs ? `tupleElement(${value}, 2)` : `mapValues(${value})`;
+      const isUncast = role !== 'stored' && field.conversions.length === 0 && (field.isJson || isSifted(field));
+      const isPairs = extracted.kind === 'map' && (type.kind === 'array' || isUncast);
+      const [keys, ofMap] = isPairs
+        ? [`tupleElement(${value}, 1)`, `tupleElement(${value}, 2)`]
+        : [`mapKeys(${value})`, `mapValues(${value})`];
+      const values = extracted.kind === 'array' ? value : ofMap;
       const raws = rawElements(raw ?? "''", extracted);
+      // A value that was left out is judged as a default.
+      const aligned = isSifted(field)
+        ? `arrayMap(_drift_name -> ${values}[indexOf(arrayMap(_drift_own -> toString(_drift_own), ${keys}), _drift_name)], JSONExtractKeys(${raw}))`
+        : values;
       const each = [
         [rawElement, raws],
-        [element, `arrayResize(${values}, length(${raws}))`],
+        [element, `arrayResize(${aligned}, length(${raws}))`],
       ] as const;
       const part = {
         ...descend(field, [extracted.kind === 'map' ? ANY_KEY : ELEMENTS], () => rawElement),
@@ -210,6 +234,13 @@ export class ReadCollector {
       });
     }
   }
+}
+
+/** A sorted or filtered list cannot be matched with the message, but the list that it was drawn from can. */
+function unsortedTwin({ drawnFrom, origins }: Field, column: SqlType): Field | undefined {
+  const holdsScalars = column.kind === 'array' && column.element.kind === 'scalar';
+  const isLikeColumn = drawnFrom && !drawnFrom.isJson && formatType(drawnFrom.type) === formatType(column);
+  return holdsScalars && isLikeColumn && origins.length === 1 ? drawnFrom : undefined;
 }
 
 function narrowed(field: Field, type: SqlType): Field {

@@ -43,6 +43,8 @@ export interface Branch {
   readonly otherTerms: readonly Term[];
   /** Several source rows can become one, or be cut off. */
   readonly aggregates: boolean;
+  /** Rows become one by what is selected, so a new item would change them. */
+  readonly folds: boolean;
   readonly joinsTables: boolean;
 }
 
@@ -84,7 +86,16 @@ class Resolver {
       throw new DriftError(`a branch of it reads something other than ${fullName(this.source)}`);
     }
     const outputs = this.source.columns.map(({ name, type }) => ({ name, term: columnTerm(name, type), item: null }));
-    return { levels: [], outputs, joins: [], filters: [], otherTerms: [], aggregates: false, joinsTables: false };
+    return {
+      levels: [],
+      outputs,
+      joins: [],
+      filters: [],
+      otherTerms: [],
+      aggregates: false,
+      folds: false,
+      joinsTables: false,
+    };
   }
 
   private select(select: Select, input: Branch, outer: readonly Select[]): Branch {
@@ -125,14 +136,16 @@ class Resolver {
     const otherTerms = select.otherExpressions.map((expression) => scope.resolve(expression));
     const calls = outputs.flatMap(({ term }) => callsIn(term));
     if (calls.some(({ name }) => name === 'untuple')) throw new DriftError('it uses untuple');
-    const merges = select.isDistinct || select.clauses.some(({ keyword }) => /GROUP|LIMIT|QUALIFY/.test(keyword));
+    const hasClause = (pattern: RegExp): boolean => select.clauses.some(({ keyword }) => pattern.test(keyword));
+    const folds = input.folds || select.isDistinct || hasClause(/GROUP/) || calls.some(({ name }) => isAggregate(name));
     return {
       levels: [{ select, outputs, aliases: new Set([...aliases.keys(), ...scope.joined.keys()]) }, ...input.levels],
       outputs,
       joins: [...input.joins, ...scope.joins],
       filters: [...input.filters, ...filters],
       otherTerms: [...input.otherTerms, ...otherTerms],
-      aggregates: input.aggregates || merges || calls.some(({ name }) => isAggregate(name)),
+      aggregates: input.aggregates || folds || hasClause(/LIMIT|QUALIFY/),
+      folds,
       joinsTables: input.joinsTables || select.joins.length > 0,
     };
   }

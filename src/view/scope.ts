@@ -1,3 +1,4 @@
+import { DriftError } from '../model/error.js';
 import type { Call, Expression, Lambda, Name, Select } from '../sql/ast.js';
 import { applyEdits } from '../sql/edit.js';
 import { quoteName, quoteString } from '../sql/quote.js';
@@ -39,9 +40,14 @@ export interface Surroundings {
   readonly qualifiers: readonly (readonly string[])[];
 }
 
-type Params = ReadonlyMap<string, Variable>;
+type Params = ReadonlyMap<string, Term>;
 
 const NO_PARAMS: Params = new Map();
+
+function asLambda(expression: Expression | undefined): Lambda | undefined {
+  if (expression?.kind === 'brackets') return asLambda(expression.inner);
+  return expression?.kind === 'lambda' ? expression : undefined;
+}
 
 /** Turns the expressions of one SELECT into terms, by ClickHouse's rules for names. */
 export class Scope {
@@ -51,11 +57,18 @@ export class Scope {
   private readonly resolved = new Map<string, Term>();
   private readonly resolving = new Set<string>();
   private readonly joinsByArray = new Map<string, Variable>();
+  /** The functions that WITH defines. */
+  private readonly functions = new Map<string, Lambda>();
 
   constructor(
     private readonly around: Surroundings,
     private readonly shared: Shared,
-  ) {}
+  ) {
+    for (const [name, expression] of around.aliases) {
+      const lambda = asLambda(expression);
+      if (lambda) this.functions.set(name, lambda);
+    }
+  }
 
   resolve(expression: Expression, params: Params = NO_PARAMS): Term {
     switch (expression.kind) {
@@ -109,7 +122,9 @@ export class Scope {
   }
 
   private siteOf({ start, end }: Span): Site {
-    return { start, end, script: this.around.script, select: this.around.select };
+    // A function's body sees its parameters, which no select item can name.
+    const isInFunction = [...this.functions.values()].some((lambda) => lambda.start <= start && end <= lambda.end);
+    return { start, end, script: this.around.script, select: isInFunction ? null : this.around.select };
   }
 
   private alias(name: string, inner: Expression, params: Params): Term {
@@ -167,16 +182,27 @@ export class Scope {
     return variable;
   }
 
+  private inline({ name, args }: Call, lambda: Lambda, params: Params): Term {
+    if (this.resolving.has(name)) throw new DriftError(`its function ${name} calls itself`);
+    const terms = args.map((arg) => this.resolve(arg, params));
+    this.resolving.add(name);
+    const term = this.resolve(lambda.body, new Map(lambda.params.map((param, nth) => [param, terms[nth] ?? FOREIGN])));
+    this.resolving.delete(name);
+    return term;
+  }
+
   private call(node: Call, params: Params): Term {
+    const defined = this.functions.get(node.name);
+    if (defined) return this.inline(node, defined, params);
     const [first, ...rest] = node.args;
-    const head = first?.kind === 'brackets' ? first.inner : first;
+    const lambda = first?.kind === 'name' ? this.functions.get(first.parts.join('.')) : asLambda(first);
     const others = rest.map((arg, index) => {
       // After IN, a bare name that is no alias is a table.
       const term = this.resolve(arg, params);
       const isTable = term === FOREIGN && index === 0 && /^(in|notIn)$/.test(node.name) && arg.kind === 'name';
       return isTable ? { ...constantTerm(this.textOf(arg), 'other', ''), isDeterministic: false } : term;
     });
-    const subject = head?.kind === 'lambda' ? this.lambda(head, others, params) : head && this.resolve(head, params);
+    const subject = lambda ? this.lambda(lambda, others, params) : first && this.resolve(first, params);
     if (subject && node.name === 'arrayJoin') return this.arrayJoin(subject);
     const args = subject ? [subject, ...others] : [];
     const edits = node.args.map(({ start, end }, index) => ({ start, end, text: args[index]?.sql ?? '' }));

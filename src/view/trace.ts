@@ -2,7 +2,7 @@ import { ANY_KEY, ELEMENTS, segmentOf } from '../model/path.js';
 import { quoteName, quoteString } from '../sql/quote.js';
 import { familyOf, isNullable, isNumeric, isTemporal, parseType, type SqlType, scalar } from '../sql/types.js';
 import { choose, convert, convertedType, passThrough } from './conversion.js';
-import { extract, isExtraction, type LooseKeys, rawUnder, UNKNOWN } from './extraction.js';
+import { extract, isExtraction, isSifted, type LooseKeys, rawUnder, UNKNOWN } from './extraction.js';
 import { type CallTerm, callsIn, effective, type SourceColumn, stringOf, type Term, type Variable } from './term.js';
 import { computed, type Document, descend, type Field, isWholeMessage, type Origin, type Value } from './value.js';
 
@@ -83,7 +83,10 @@ export class Tracer {
       const [raw] = value.kind === 'field' && value.type.kind !== 'scalar' && !value.isJson ? value.raws : [];
       const own = [sql, array.sql] as const;
       if (raw === undefined || value.kind !== 'field') return [own];
-      return [own, [`${sql}_raw`, `arrayResize(${rawElements(raw, value.type)}, length(${array.sql}))`]];
+      const raws = isSifted(value)
+        ? `arrayMap(_drift_pair -> JSONExtractRaw(${raw}, _drift_pair.1), ${array.sql})`
+        : `arrayResize(${rawElements(raw, value.type)}, length(${array.sql}))`;
+      return [own, [`${sql}_raw`, raws]];
     });
   }
 
@@ -193,6 +196,8 @@ export class Tracer {
   private converted(call: CallTerm, operand: Term, type: SqlType): Value | undefined {
     const value = this.valueOf(operand);
     if (value.kind === 'field') return convert(value, call, type);
+    if (value.kind === 'tuple' && type.kind === 'tuple')
+      return { ...value, sql: call.sql, names: type.elements.map(({ name }) => name) };
     if (value.kind !== 'computed') return type.kind === 'scalar' ? undefined : { ...value, sql: call.sql };
     const [dividend, divisor] = operand.kind === 'call' && /^(divide|intDiv)$/.test(operand.name) ? operand.args : [];
     const epoch =
@@ -208,7 +213,7 @@ export class Tracer {
     const conditions = [...value.conditions, ...call.args.filter((arg) => arg.kind === 'lambda')];
     const subset = descend({ ...value, sql: call.sql, raws: [], conditions, isBare: false }, [], (raw) => raw);
     const origins = subset.origins.map((origin) => ({ ...origin, isIndexed: true }));
-    if (REORDERS.test(call.name)) return { ...subset, origins };
+    if (REORDERS.test(call.name)) return { ...subset, origins, drawnFrom: value.drawnFrom ?? value };
     const element = descend({ ...subset, origins }, [ELEMENTS], (raw) => raw);
     return { ...element, type: value.type.element, raws: value.isJson ? [call.sql] : [] };
   }
@@ -216,7 +221,7 @@ export class Tracer {
   private member(holder: Value, key: Term, call: CallTerm): Value | undefined {
     const name = stringOf(key);
     const index = key.kind === 'constant' && key.type === 'number' ? Number(key.value) : undefined;
-    if (holder.kind === 'tuple') return holder.items[(index ?? 0) - 1];
+    if (holder.kind === 'tuple') return holder.items[index ? index - 1 : (holder.names?.indexOf(name ?? '') ?? -1)];
     if (holder.kind !== 'field') return undefined;
     const { type } = holder;
     const into = (segment: string, step: string, inner: SqlType, more: Partial<Origin> = {}): Field => {

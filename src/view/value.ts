@@ -64,6 +64,8 @@ export interface Field extends Common {
   readonly whenMissing: 'null' | 'zero' | 'chosen';
   /** Values that the view turns into NULL on purpose. */
   readonly blanks: readonly string[];
+  /** The array that this one is a part of, or has in another order. */
+  readonly drawnFrom?: Field;
   /** An epoch is divided down to a coarser unit on purpose. */
   readonly isScaled?: boolean;
 }
@@ -78,6 +80,8 @@ export interface List extends Common {
 export interface Tuple extends Common {
   readonly kind: 'tuple';
   readonly items: readonly Value[];
+  /** From a cast. */
+  readonly names?: readonly (string | null)[];
 }
 
 /** Anything else: nothing is claimed about it, but its parts are followed. */
@@ -110,3 +114,6 @@ export function descend(
 
 export const isWholeMessage = (value: Value): boolean =>
   value.kind === 'field' && value.origins.every((origin) => origin.path.length === 0 && !origin.extraction);
+
+/** An origin and those of the extractions that it reads from, innermost first. */
+export const chainOf = (origin: Origin | undefined): Origin[] => (origin ? [origin, ...chainOf(origin.via)] : []);

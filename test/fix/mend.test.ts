@@ -32,6 +32,38 @@ const LOSSES = {
   'an unknown member of an enum': ["Enum8('a' = 0)", ['"b"'], 'LowCardinality(String)', 'b'],
   'simpleJSON and a space': [['Int64', "simpleJSONExtractInt(message, 'v')"], [' 12'], 'Int64', '12'],
   'an element of a list': ['Array(Int8)', ['[1,200]'], 'Array(Int64)', '[1,200]'],
+  'a list that is sorted': [
+    ['Array(Int8)', "arraySort(JSONExtract(message, 'v', 'Array(Int8)'))"],
+    ['[200,1]'],
+    'Array(Int64)',
+    '[1,200]',
+  ],
+  'a list that is written out': [['Array(Int8)', "[JSONExtractInt(message, 'v')]"], ['200'], 'Array(Int64)', '[200]'],
+  'a map that is written out': [
+    ['Map(String, Int8)', "map('k', JSONExtractInt(message, 'v'))"],
+    ['200'],
+    'Map(String, Int64)',
+    "{'k':200}",
+  ],
+  'a value that JSONExtractKeysAndValues leaves out': [
+    ['Map(String, Int8)', "JSONExtractKeysAndValues(message, 'v', 'Int8')"],
+    ['{"j":200,"k":1}'],
+    'Map(String, Int64)',
+    "{'j':200,'k':1}",
+  ],
+  'one element of each tuple in a list': [
+    ['Array(Int8)', "JSONExtract(message, 'v', 'Array(Tuple(n Int8))').n"],
+    ['[{"n":200}]'],
+    'Array(Int64)',
+    '[200]',
+  ],
+  'a column that keeps the largest value': [
+    ['SimpleAggregateFunction(max, Int8)', "JSONExtractInt(message, 'v')"],
+    ['200'],
+    'SimpleAggregateFunction(max, Int64)',
+    '200',
+  ],
+  'an element of an unnamed tuple': ['Tuple(Int8, Int8)', ['[1,200]'], 'Tuple(Int8, Int64)', '(1,200)'],
   'an element of a tuple in a map': [
     'Map(String, Tuple(n Int8))',
     ['{"k":{"n":200}}'],
@@ -65,6 +97,22 @@ const THROWS = {
   'a date parser': [['DateTime', `parseDateTimeBestEffort(${TEXT})`], '"2025-05-06"', '"soon"'],
   'a UUID': [['UUID', `toUUID(${TEXT})`], '"6f9619ff-8b86-4011-b42d-00c04fc964ff"', '"none"'],
   'a division': [['Int64', "intDiv(100, JSONExtractInt(message, 'v'))"], '4', '0'],
+  'a remainder': [['Int64', "100 % JSONExtractInt(message, 'v')"], '4', '0'],
+  'an address as a number': [['UInt32', `IPv4StringToNum(${TEXT})`], '"10.0.0.1"', '"here"'],
+  Base64: [['String', `base64Decode(${TEXT})`], '"aGk="', '"%"'],
+  'a FixedString': [['FixedString(2)', `toFixedString(${TEXT}, 2)`], '"at"', '"aut"'],
+  'an epoch from text': [['UInt32', `toUnixTimestamp(${TEXT})`], '"2025-05-06 07:08:09"', '"soon"'],
+  'a part of a text': [['Int64', `toInt64(left(${TEXT}, 2))`], '"12th"', '"first"'],
+  'a cast of JSON text to a list': [
+    ['Array(Int64)', "CAST(JSONExtractRaw(message, 'v'), 'Array(Int64)')"],
+    '[4]',
+    'null',
+  ],
+  'a list of UUIDs': [
+    ['Array(UUID)', "CAST(JSONExtract(message, 'v', 'Array(String)'), 'Array(UUID)')"],
+    '[]',
+    '["none"]',
+  ],
   'an enum': [["Enum8('a' = 1)", TEXT], '"a"', '"b"'],
   'a Decimal that overflows': ['Decimal(9, 2)', '4', '123456789012'],
 };
@@ -119,6 +167,69 @@ test('a waiting column is fed, and an output with no alias gets its name', async
   await lab.load(messages);
   await mendAndResend(messages);
   expect(await lab.sql('SELECT * EXCEPT (sent_at, loaded_at) FROM lake.events')).toBe('1\t3\tGraz');
+});
+
+const LIST = "JSONExtract(message, 'l', 'Array(Tuple(a Int64, z Int64))')";
+
+/** The column, the renamings, the messages, and what is then stored. */
+const RENAMES = {
+  'in a stored tuple': [
+    'Tuple(a Int64, z Int64)',
+    ['v.a=v.b'],
+    [{ v: { a: 1, z: 3 } }, { v: { b: 2, z: 4 } }],
+    '(1,3),(2,4)',
+  ],
+  'in a stored list of tuples': [
+    ['Array(Tuple(a Int64, z Int64))', LIST],
+    ['l[].a=l[].b'],
+    [
+      {
+        l: [
+          { a: 1, z: 3 },
+          { b: 2, z: 4 },
+        ],
+      },
+    ],
+    '[(1,3),(2,4)]',
+  ],
+  'in joined tuples': [
+    ['Int64', `tupleElement(arrayJoin(${LIST}), 'a')`],
+    ['l[].a=l[].b'],
+    [
+      {
+        l: [
+          { a: 1, z: 3 },
+          { b: 2, z: 4 },
+        ],
+      },
+    ],
+    '1,2',
+  ],
+  'out of a chain': [
+    ['Int64', "JSONExtractInt(JSONExtractRaw(message, 'o'), 'a')"],
+    ['o.a=b'],
+    [{ o: { a: 1 } }, { b: 2 }],
+    '1,2',
+  ],
+  'to two paths': ['Int64', ['v=b', 'v=c'], [{ v: 1 }, { b: 2 }, { c: 3 }], '1,2,3'],
+};
+
+test.each(Object.entries(RENAMES))('--rename %s', async (_, [column, renamings, messages, expected]) => {
+  const args = renamings.flatMap((renaming) => ['--rename', renaming]);
+  await lab.flow({ v: column });
+  await lab.load(messages);
+  await mendAndResend(messages, args);
+  expect([await stored(), (await lab.check()).summary, (await lab.plan(args)).up]).toEqual([expected, [], []]);
+});
+
+test('--add converts into the type that it is given, and adds nothing a second time', async () => {
+  const args = ['--add', 'at:Date', '--add', 'paid:Bool=isPaid', '--add', 'lines[].qty:Int8'];
+  const messages = [{ id: 1, at: '2025-05-06T07:08:09Z', paid: 'true', lines: [{ qty: 2 }] }];
+  await lab.flow({ id: 'Int64' });
+  await lab.load(messages);
+  await mendAndResend(messages, args);
+  expect(await lab.sql('SELECT at, isPaid, lines_qty FROM lake.events')).toBe('2025-05-06\ttrue\t[2]');
+  expect((await lab.plan(args)).up).toEqual([]);
 });
 
 test('a positional tuple gets its names with --retype', async () => {

@@ -1,6 +1,6 @@
 // Each view reads some of a message. `check` must find just the rest, and `plan` must store it.
 import { expect, test } from 'vitest';
-import { times, useLab } from '../support/lab.js';
+import { summarize, times, useLab } from '../support/lab.js';
 
 const lab = useLab();
 const TAIL = 'sent_at, loaded_at FROM raw.events';
@@ -27,6 +27,10 @@ const RIDE_IDIOMS = {
     multiIf(id < 0, lower(JSONExtractString(message, 'licence')), lower(JSONExtractString(message, 'driver', 'car', 'plate'))) AS plate, ${TAIL}`,
   'a message that is prepared first': `WITH replaceAll(message, 'NaN', 'null') AS clean SELECT JSONExtractInt(clean, 'id') AS id,
     JSONExtractString(clean, 'driver', 'name') AS name, JSONExtractString(clean, 'driver', 'car', 'plate') AS plate, ${TAIL}`,
+  'functions that WITH defines': `WITH (json, key) -> JSONExtractString(json, 'driver', key) AS ofDriver
+    SELECT JSONExtractInt(message, 'id') AS id, ofDriver(message, 'name') AS name, JSONExtractString(ofDriver(message, 'car'), 'plate') AS plate, ${TAIL}`,
+  'one row for each key': `SELECT JSONExtractInt(message, 'id') AS id, JSONExtractString(message, 'driver', 'name') AS name,
+    JSONExtractString(message, 'driver', 'car', 'plate') AS plate, ${TAIL} LIMIT 1 BY id`,
   'a join with another table': `SELECT JSONExtractInt(e.message, 'id') AS id, concat(JSONExtractString(message, 'driver', 'name'), toString(o.dummy)) AS name,
     JSONExtractString(message, 'driver', 'car', 'plate') AS plate, ${TAIL} AS e LEFT JOIN system.one AS o ON o.dummy = toUInt8(e._partition)`,
 };
@@ -64,6 +68,12 @@ const LIST_IDIOMS = {
     'String',
     `SELECT ${ID}, JSONExtractString(line, 'sku') AS sku, ${TAIL} LEFT ARRAY JOIN JSONExtractArrayRaw(message, 'lines') AS line WHERE sku != 'a'`,
     '2',
+  ],
+  'ARRAY JOIN with the positions': [
+    'String',
+    `WITH JSONExtractArrayRaw(message, 'lines') AS lines SELECT ${ID}, concat(JSONExtractString(line, 'sku'), toString(nth)) AS sku, ${TAIL}
+      ARRAY JOIN lines AS line, arrayEnumerate(lines) AS nth`,
+    '1\n2',
   ],
   'a lambda': [
     'Array(String)',
@@ -186,6 +196,14 @@ test('an object that goes into a JSON column or a map is read whole', async () =
   expect((await lab.check()).summary).toEqual(['new-field other']);
 });
 
+test('values that one map leaves out are lost, unless another map takes them', async () => {
+  const mapOf = (type) => [`Map(String, ${type})`, `JSONExtractKeysAndValues(message, 'props', '${type}')`];
+  await lab.flow({ numbers: mapOf('Float64') });
+  await lab.flow({ numbers: mapOf('Float64'), texts: mapOf('String') }, { name: 'parted' });
+  for (const name of ['events', 'parted']) await lab.load([{ props: { colour: 'red', size: 1.5 } }], { name });
+  expect((await lab.check()).flows.map(({ findings }) => summarize(findings))).toEqual([['type-mismatch props.*'], []]);
+});
+
 test('two JSON columns of one source are each profiled', async () => {
   await lab.sql(
     'CREATE TABLE raw.two (body String, context String, at DateTime DEFAULT now()) ENGINE = MergeTree ORDER BY at',
@@ -233,6 +251,21 @@ test('messages that are not JSON are unchecked, not malformed', async () => {
   await lab.load(['a,b', 'c,d']);
   const { code, summary } = await lab.check();
   expect([code, summary]).toEqual([2, [expect.stringContaining('not JSON')]]);
+});
+
+test('the cast into the column is judged after a fallback or a filter', async () => {
+  await lab.flow({
+    born: ['DateTime', "coalesce(parseDateTime64BestEffortOrNull(JSONExtractString(message, 'born')), sent_at)"],
+    lines: [
+      'Array(Tuple(qty UInt8))',
+      "arrayFilter(line -> line.qty > 0, JSONExtract(message, 'lines', 'Array(Tuple(qty Int64))'))",
+    ],
+    ratio: ['Float64', "toFloat64(JSONExtractString(message, 'ratio'))"],
+  });
+  await lab.load([{ born: '2001-02-03T04:05:06.5Z', lines: [{ qty: 3 }, { qty: -1 }], ratio: 'NaN' }]);
+  expect((await lab.check()).summary).toEqual([]);
+  await lab.load([{ born: '1951-02-03T04:05:06Z', lines: [{ qty: 300 }], ratio: '-Infinity' }]);
+  expect((await lab.check()).summary).toEqual(['value-loss born', 'value-loss lines']);
 });
 
 test('values that the view changes on purpose are no loss', async () => {

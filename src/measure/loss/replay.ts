@@ -4,17 +4,17 @@ import { findColumn, type Table } from '../../model/flow.js';
 import type { ProfileNode } from '../../model/profile.js';
 import type { Tally } from '../../model/tally.js';
 import { quoteString } from '../../sql/quote.js';
-import { familyOf, formatType, isNullable, isNumeric, parseType, type SqlType, withNullable } from '../../sql/types.js';
-import { convertedType } from '../../view/conversion.js';
+import { formatType, isNullable, parseType } from '../../sql/types.js';
 import { perMessage } from '../../view/enclose.js';
 import { cannotThrow, withNullsForErrors } from '../../view/harmless.js';
 import { takesValue } from '../../view/read-tree.js';
 import type { Output, ViewReading } from '../../view/read-view.js';
 import type { Read } from '../../view/reads.js';
-import { callsIn, effective, type Term } from '../../view/term.js';
+import { effective, type Term } from '../../view/term.js';
 import type { Document } from '../../view/value.js';
 import { ask, type Probe } from '../probes.js';
 import type { Scan } from '../scan.js';
+import { beforeFinalCast, isUnmatched, lostInFinalCast } from './final-cast.js';
 import { typesOf } from './output-types.js';
 import { castCannotFail, isProven } from './proof.js';
 import { VERDICT, verdictOn } from './verdict.js';
@@ -53,29 +53,6 @@ function readCheck(read: Read, output: Output): Check[] {
   const verdict = type.kind === 'scalar' && verdictOn(read.value, type, field);
   const example = enclosures.some((enclosure) => 'each' in enclosure) ? undefined : field.raws[0];
   return verdict ? [{ output, read, example, sql: perMessage(verdict, enclosures) }] : [];
-}
-
-/** What a computed column holds before it is cut down to an integer, on purpose or by its column. */
-function beforeFinalCast(output: Output): { term: Term; truncates: boolean } {
-  const term = effective(output.term);
-  const converted = term.kind === 'call' ? convertedType(term) : undefined;
-  const operand = term.kind === 'call' && converted && familyOf(converted) === 'integer' ? term.args[0] : undefined;
-  return { term: operand ?? term, truncates: operand !== undefined };
-}
-
-function finalCastCheck(output: Output, from: SqlType): Check[] {
-  const { column, stored, enclosures } = output;
-  const type = column && parseType(column.type);
-  const { term, truncates } = beforeFinalCast(output);
-  // A hash is meant to wrap around.
-  if (!stored || type?.kind !== 'scalar' || !isNumeric(from) || callsIn(term).some(({ name }) => /hash/i.test(name)))
-    return [];
-  const isJudged = ['integer', 'decimal', 'time'].includes(familyOf(type));
-  if (!isJudged || formatType(withNullable(from, false)) === formatType(withNullable(type, false))) return [];
-  const isFloat = familyOf(from) === 'float';
-  const value = truncates ? `trunc(${term.sql})` : isFloat ? `round(${term.sql}, 9)` : term.sql;
-  const verdict = verdictOn(stored, type, { raws: [`ifNull(toString(${value}), '')`], blanks: [], isScaled: isFloat });
-  return verdict ? [{ output, read: null, sql: perMessage(`${verdict} = ${VERDICT.lost}`, enclosures) }] : [];
 }
 
 /** The largest parts of an output that one source row is enough for. */
@@ -161,7 +138,7 @@ async function checksFor(
         unproven.length === 0 &&
         leaves.every(({ role, field, type }) => role === 'stored' && castCannotFail(field.type, type)));
     if (isSafe) continue;
-    if (column && term.isReplayable && value.kind === 'computed' && reads.length > 0) untyped.push(output);
+    if (column && term.isReplayable && isUnmatched(value) && reads.length > 0) untyped.push(output);
     else checks.push(...evaluation(output));
   }
   const types = await typesOf(
@@ -172,7 +149,9 @@ async function checksFor(
     const from = types[index];
     if (!from || !output.column) return;
     const isSafe = cannotThrow(output.term) && castCannotFail(from, parseType(output.column.type));
-    checks.push(...finalCastCheck(output, from), ...(isSafe ? [] : evaluation(output)));
+    const lost = lostInFinalCast(output, from);
+    if (lost) checks.push({ output, read: null, sql: perMessage(lost, output.enclosures) });
+    checks.push(...(isSafe ? [] : evaluation(output)));
   });
   return checks;
 }

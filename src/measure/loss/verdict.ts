@@ -29,6 +29,8 @@ function numberCases(type: ScalarType): Cases {
   const isClose = `NOT ${matches(/^[-+]?\d+$/)} AND abs(toFloat64(${STORED}) - ${NUMBER}) <= 1e-15 * abs(${NUMBER})`;
   return [
     [`${SPELLED} = ${AS_BIT}`, kept],
+    // JSON has no NaN or Infinity, so producers send them as strings.
+    [`${SPELLED} IN ('nan', 'inf', '-inf') AND ${matches(/^[-+]?(NaN|[iI]nf(inity)?)$/)}`, kept],
     [`NOT ${IS_NUMBER}`, mismatched],
     [familyOf(type) === 'float' ? `${equalsExactly} OR ${isClose}` : equalsExactly, kept],
   ];
