@@ -1,6 +1,6 @@
 // Rewrites the calls of an expression that can throw as their twins that cannot.
 import { applyEdits } from '../sql/edit.js';
-import { familyOf } from '../sql/types.js';
+import { familyOf, isNumeric } from '../sql/types.js';
 import { convertedType, isCast } from '../view/conversion.js';
 import { extractedType } from '../view/extraction.js';
 import { lenientName } from '../view/harmless.js';
@@ -14,9 +14,10 @@ type Fallback = 'Null' | 'Zero';
 const ARITHMETIC = /^(plus|minus|multiply|divide|intDiv|modulo|negate|abs|round|floor|ceil|trunc|length|pow|log|sqrt)/;
 
 /** A wrong guess is found when the patch is tried. */
-function isText(written: Term): boolean {
+export function isText(written: Term): boolean {
   const term = effective(written);
   if (term.kind !== 'call') return term.kind !== 'constant';
+  if (/^(ifNull|coalesce|nullIf|assumeNotNull)$/i.test(term.name) && term.args[0]) return isText(term.args[0]);
   const type = convertedType(term) ?? extractedType(term);
   return type ? familyOf(type) === 'string' : !ARITHMETIC.test(term.name);
 }
@@ -29,15 +30,16 @@ function twinOf(call: CallTerm, args: readonly string[], fallback: Fallback): st
   if (/^(intDiv|modulo)$/.test(name)) return named(`${name}OrZero`);
   if (/^IPv[46]StringToNum$/.test(name)) return named(name + orDefault);
   if (/^base\d\d(URL)?Decode$/.test(name)) return named(name.replace('base', 'tryBase'));
-  if (!call.args[0] || !isText(call.args[0])) {
-    const type = convertedType(call);
-    const isQuotient = call.args[0] && callsIn(call.args[0]).some((inner) => inner.name === 'divide');
-    // An accurate cast would drop each value that has a fraction.
-    if (type && isQuotient) return `${name}(${[`ifNotFinite(${args[0]}, 0)`, ...args.slice(1)].join(', ')})`;
-    if (!isCast(call)) return undefined;
+  const [operand] = call.args;
+  const type = convertedType(call);
+  if (!operand || !isText(operand)) {
+    const guarded = (guard: string): string => `${name}(${args.with(0, `${guard}(${args[0]}, 0)`).join(', ')})`;
+    // An accurate cast would drop each number that it has to round.
+    if (type && operand && callsIn(operand).some((inner) => inner.name === 'divide')) return guarded('ifNotFinite');
+    if (!isCast(call) || type?.kind !== 'scalar') return undefined;
+    if (isNumeric(type) && /^CAST$/i.test(name)) return type.nullable ? undefined : guarded('ifNull');
   }
-  if (isCast(call) && convertedType(call)?.kind !== 'scalar')
-    return call.args[0] && isText(call.args[0]) ? named('JSONExtract') : undefined;
+  if (isCast(call) && type?.kind !== 'scalar') return named('JSONExtract');
   if (name === 'toBool') return named(`accurateCast${orDefault}`, "'Bool'");
   if (name === 'toUnixTimestamp') return `${name}(${named(`toDateTimeOr${fallback}`)})`;
   const twin = lenientName(call, fallback);

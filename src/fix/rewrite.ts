@@ -10,10 +10,9 @@ import {
 } from '../infer/expression.js';
 import { isWildcard } from '../model/path.js';
 import type { Select } from '../sql/ast.js';
-import { quoteName, quoteString } from '../sql/quote.js';
+import { quoteName } from '../sql/quote.js';
 import {
   familyOf,
-  formatType,
   isNullable,
   parseType,
   type ScalarType,
@@ -216,6 +215,3 @@ export function recasts({ field }: Read, type: ScalarType): Patch[] {
   const keepsItsWay = !call.name.endsWith('OrDefault') && !(isCast(call) && isNullable(field.type));
   return keepsItsWay ? [[replace(call.site, `to${type.name}${suffix}(${textAt(operand)})`)]] : [];
 }
-
-export const castOrDefault = (sql: string, type: SqlType): string =>
-  `accurateCastOrDefault(${sql}, ${quoteString(formatType(type.kind === 'scalar' ? { ...type, lowCardinality: false } : type))})`;

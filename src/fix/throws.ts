@@ -2,13 +2,14 @@ import { widenings } from '../infer/widen.js';
 import type { Evidence } from '../measure/evidence.js';
 import { openObservations } from '../rules/judge.js';
 import { viewThrows } from '../rules/view-throws.js';
-import { familyOf, isNullable, parseType, type SqlType } from '../sql/types.js';
+import { quoteString } from '../sql/quote.js';
+import { familyOf, formatType, isNullable, isNumeric, parseType, type SqlType } from '../sql/types.js';
 import type { Output, ViewReading } from '../view/read-view.js';
 import { callsIn, effective, type Site } from '../view/term.js';
 import { describeObservation } from './evidence.js';
-import { lenientCalls } from './lenient.js';
+import { isText, lenientCalls } from './lenient.js';
 import { type Fix, type Operation, type Patch, replace } from './patch.js';
-import { castOrDefault, retypeColumn, rewrites } from './rewrite.js';
+import { retypeColumn, rewrites } from './rewrite.js';
 
 /** Where the output's whole expression is written. */
 function siteOfItem({ name, term, isDefault }: Output, { branches }: ViewReading): Site | undefined {
@@ -25,16 +26,30 @@ function siteOfItem({ name, term, isDefault }: Output, { branches }: ViewReading
     : undefined;
 }
 
-function guardFinalCast(site: Site | undefined, type: SqlType): Operation[] {
-  const [before = '', after = ''] = castOrDefault('\0', type).split('\0');
-  return site ? [replace({ ...site, end: site.start }, before), replace({ ...site, start: site.end }, after)] : [];
+const surround = (site: Site, before: string, after: string): Operation[] => [
+  replace({ ...site, end: site.start }, before),
+  replace({ ...site, start: site.end }, after),
+];
+
+/** The ways to keep the cast into the column from throwing. */
+function finalCastGuards(output: Output, type: SqlType, reading: ViewReading): Operation[][] {
+  const site = siteOfItem(output, reading);
+  if (!site || type.kind !== 'scalar') return [];
+  const name = quoteString(formatType({ ...type, lowCardinality: false }));
+  const forNulls = surround(site, 'ifNull(', `, ${isNumeric(type) ? '0' : `defaultValueOfTypeName(${name})`})`);
+  const forAll = surround(site, 'accurateCastOrDefault(', `, ${name})`);
+  // An accurate cast would drop each number that it has to round.
+  const rounds = isNumeric(type) && !isText(output.term);
+  return [...(type.nullable ? [] : [forNulls]), ...(rounds ? [] : [forAll])];
 }
 
 function mends(output: Output, reading: ViewReading): Patch[] {
   if (!output.column || output.isUnverified) return [];
   const type = parseType(output.column.type);
   const lenient = lenientCalls(output.term, isNullable(type) ? 'Null' : 'Zero');
-  const guard = guardFinalCast(siteOfItem(output, reading), type);
+  const guarded = finalCastGuards(output, type, reading).flatMap((guard) =>
+    lenient.length > 0 ? [[...lenient, ...guard], guard] : [guard],
+  );
   const stored = reading.reads.filter(({ column, role }) => column === output.name && role === 'stored');
   const direct = stored.flatMap((read) => {
     if (read.type.kind !== 'scalar' || familyOf(read.type) !== 'decimal') return rewrites(read, read.type);
@@ -44,7 +59,10 @@ function mends(output: Output, reading: ViewReading): Patch[] {
       .toReversed()
       .map((patch) => [...patch, ...retypeColumn(read, wide)]);
   });
-  return [lenient, ...direct, [...lenient, ...guard], guard].filter((patch) => patch.length > 0);
+  const asText = (type.kind === 'scalar' && familyOf(type) === 'enum' ? widenings(type, []) : []).map(
+    (wider): Patch => [{ kind: 'retype', holder: { targetColumn: output.name }, change: () => wider }],
+  );
+  return [lenient, ...direct, ...asText, ...guarded].filter((patch) => patch.length > 0);
 }
 
 export function throwFixes(evidence: Evidence): Fix[] {

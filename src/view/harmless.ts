@@ -12,6 +12,8 @@ const NEVER_THROWS =
 export function cannotThrow(term: Term): boolean {
   return callsIn(term).every((call) => {
     if (call.columns.size === 0) return true;
+    // Even a lenient cast throws on a name that the enum lacks.
+    if (isCast(call) && stringOf(call.args[1])?.includes('Enum')) return false;
     // A number too large for a Decimal is the one thing that an extraction throws on.
     return isExtraction(call) ? !stringOf(call.args.at(-1))?.includes('Decimal') : NEVER_THROWS.test(call.name);
   });

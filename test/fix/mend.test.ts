@@ -113,6 +113,7 @@ const THROWS = {
     '[]',
     '["none"]',
   ],
+  'an enum under a wrapper': [["Enum8('a' = 1)", `lower(${TEXT})`], '"A"', '"B"'],
   'an enum': [["Enum8('a' = 1)", TEXT], '"a"', '"b"'],
   'a Decimal that overflows': ['Decimal(9, 2)', '4', '123456789012'],
 };
@@ -125,6 +126,19 @@ test.each(Object.entries(THROWS))('%s is made not to throw', async (_, [column, 
   await mendAndResend(messages);
   expect(await lab.count('lake.events')).toBe(2);
 });
+
+const DOUBLED = "JSONExtract(message, 'v', 'Nullable(Float64)') * 2";
+
+test.each([DOUBLED, `CAST(${DOUBLED}, 'Float32')`])(
+  'a NULL from %s is mended with no harm to other values',
+  async (sql) => {
+    const messages = [{ v: 0.1 }, { v: null }];
+    await lab.flow({ v: ['Float32', sql] });
+    await expect(lab.load(messages)).rejects.toThrow();
+    await mendAndResend(messages);
+    expect(await stored()).toBe('0,0.2');
+  },
+);
 
 test('timestamps, dates and odd keys are typed inside lists and maps too', async () => {
   const message = (id) => ({
