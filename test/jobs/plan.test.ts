@@ -106,3 +106,9 @@ test('a flow that cannot be inspected fails the run, and the others still get th
   });
   expect(written()).toEqual([expect.stringMatching(/views.*down/), expect.stringMatching(/views.*up/)]);
 });
+
+test('a column that cannot be widened comes with the way forward', async () => {
+  await lab.flow({ id: 'Int32' }, { engine: 'MergeTree ORDER BY id' });
+  await lab.load([{ id: 3e9 }]);
+  expect((await plan()).stdout).toMatch(/sorting key.*sibling column with --add id:/);
+});

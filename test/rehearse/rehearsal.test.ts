@@ -3,7 +3,7 @@ import { added, draft, modified, veto } from '../support/changes.js';
 import { useLab } from '../support/lab.js';
 
 const lab = useLab({ consumes: false });
-const refusal = (pattern) => expect.stringMatching(new RegExp(`${pattern}.*--add`));
+const refusal = (pattern) => expect.stringContaining(pattern);
 
 test("what the table's definition forbids is refused with its cause", async () => {
   const columns = { id: 'Int32', summed: 'Int32', delta: 'Int32', base: 'Int32', free: 'Int32', until: 'DateTime' };
