@@ -17,6 +17,7 @@ function causeOf({ read, nodes, output }: PlacedLoss): string {
   if (shadowed) return `an output named ${shadowed} hides the source's column of that name, so this reads the output`;
   if (field.origins.some(({ isLoose }) => isLoose))
     return 'simpleJSON functions miss a value after a space, and take the first key of that name at any depth';
+  if (type.kind === 'tuple') return 'a list with more elements than the tuple';
   if (isTemporal(type))
     return has(...NUMBER_KINDS)
       ? `an epoch in another unit than ${name} takes`

@@ -148,6 +148,15 @@ describe('other kinds of value', () => {
     expect([summary, find('type-mismatch').count]).toEqual([['type-mismatch home', 'type-mismatch tags'], 3]);
   });
 
+  test('a list that is longer than its tuple', async () => {
+    await lab.flow({ point: 'Tuple(Float64, Float64)' });
+    await lab.load([{ point: [16.3, 48.2] }]);
+    expect((await lab.check()).summary).toEqual([]);
+    await lab.load([{ point: [16.3, 48.2, 171] }]);
+    const { summary, find } = await lab.check();
+    expect([summary, find('value-loss').count]).toEqual([['value-loss point'], 1]);
+  });
+
   test('a member that the enum lacks', async () => {
     await lab.flow({ colour: "Enum8('red' = 1)" });
     await lab.load([{ colour: 'red' }, { colour: 'teal' }]);

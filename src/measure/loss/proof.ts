@@ -64,9 +64,16 @@ export function capacityOf({ field, type }: Read): Capacity | null {
 export const keepsAnything = ({ field, type }: Read): boolean =>
   field.isBare && field.isJson && type.kind === 'scalar' && type.name === 'String';
 
+/** How many elements of a list a stored unnamed tuple has room for; `null` for any other read. */
+export function positionsOf({ role, field: { type } }: Read): number | null {
+  const isUnnamed = type.kind === 'tuple' && type.elements.every(({ name }) => name === null);
+  return role === 'stored' && isUnnamed ? type.elements.length : null;
+}
+
 /** Whether every value in these profiles is one that the read keeps as it is. */
 export function isProven(read: Read, roots: readonly ProfileNode[]): boolean {
-  if (keepsAnything(read) || read.type.kind !== 'scalar') return true;
+  if (read.type.kind !== 'scalar') return positionsOf(read) === null;
+  if (keepsAnything(read)) return true;
   const capacity = capacityOf(read);
   const nodes = roots.flatMap((root) => read.field.origins.flatMap(({ path }) => nodesMatching(root, path)));
   if (!capacity) return nodes.length === 0 && !read.field.origins.some(({ isLoose }) => isLoose);

@@ -16,7 +16,7 @@ import { ask, type Probe } from '../probes.js';
 import type { Scan } from '../scan.js';
 import { beforeFinalCast, isUnmatched, lostInFinalCast } from './final-cast.js';
 import { typesOf } from './output-types.js';
-import { castCannotFail, isProven } from './proof.js';
+import { castCannotFail, isProven, positionsOf } from './proof.js';
 import { VERDICT, verdictOn } from './verdict.js';
 
 export interface Loss {
@@ -50,8 +50,12 @@ export type RootsOf = (document: Document) => readonly ProfileNode[];
 
 function readCheck(read: Read, output: Output): Check[] {
   const { field, type, enclosures } = read;
-  const verdict = type.kind === 'scalar' && verdictOn(read.value, type, field);
-  const example = enclosures.some((enclosure) => 'each' in enclosure) ? undefined : field.raws[0];
+  const [raw] = field.raws;
+  const verdict =
+    type.kind === 'scalar'
+      ? verdictOn(read.value, type, field)
+      : raw && `${VERDICT.lost} * (JSONType(${raw}) = 'Array' AND JSONLength(${raw}) > ${positionsOf(read)})`;
+  const example = enclosures.some((enclosure) => 'each' in enclosure) ? undefined : raw;
   return verdict ? [{ output, read, example, sql: perMessage(verdict, enclosures) }] : [];
 }
 
