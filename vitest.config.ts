@@ -6,6 +6,8 @@ export default defineConfig({
   test: {
     // chdb allows one data folder a process, so each test file gets a process.
     pool: 'forks',
+    // Tests spend much of their time waiting for a consumer or a child process.
+    maxWorkers: '100%',
     env: { TZ: 'UTC' },
     testTimeout: 3 * MINUTE,
     hookTimeout: 3 * MINUTE,

@@ -18,7 +18,7 @@ type ColumnRow = Column & { readonly database: string; readonly table: string };
 
 const TABLES = `SELECT database, name, engine, toString(uuid) AS id, engine_full AS engineFull,
   create_table_query AS createQuery, as_select AS \`select\`, partition_key AS partitionKey, sorting_key AS sortingKey,
-  primary_key AS primaryKey, sampling_key AS samplingKey, toFloat64(total_rows) AS totalRows,
+  toFloat64(total_rows) AS totalRows,
   arrayMap((d, t) -> [d, t], dependencies_database, dependencies_table) AS readers
 FROM system.tables WHERE ${USER_DATABASES} AND NOT is_temporary ORDER BY database, name`;
 

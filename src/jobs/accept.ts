@@ -11,9 +11,9 @@ import { judge, NEVER_ACCEPTED, openObservations, shareOf } from '../rules/judge
 import { newField } from '../rules/new-field.js';
 import { alwaysPresent } from '../rules/presence.js';
 import { distinctBy } from '../rules/rule.js';
-import { inspectFlow, invocationFor, withinTimeout } from './inspect.js';
-import { forEachFlow, type Run, withRun } from './run.js';
-import type { ScanOptions } from './scan-options.js';
+import { inspectFlow, invocationFor, withinTimeout } from './scanning/inspect.js';
+import { forEachFlow, type Run, withRun } from './scanning/run.js';
+import type { ScanOptions } from './scanning/scan-options.js';
 
 interface AcceptOptions extends Omit<ScanOptions, 'sample' | 'brokers' | 'schema' | 'migrations' | 'database'> {
   /** Dotted paths: accept only these, errors included. Default: every warning. */

@@ -11,9 +11,9 @@ import { seriesOf } from '../model/tally.js';
 import { shellCommand } from '../model/text.js';
 import { brokenChain, brokenLinks, unequalReplicas } from '../rules/broken-flow.js';
 import { isoTime, judge, optionsFor } from '../rules/judge.js';
-import { inspectFlow, invocationFor, withinTimeout } from './inspect.js';
-import { forEachFlow, type Run, requireFlows, withRun } from './run.js';
-import type { ScanOptions } from './scan-options.js';
+import { inspectFlow, invocationFor, withinTimeout } from './scanning/inspect.js';
+import { forEachFlow, type Run, requireFlows, withRun } from './scanning/run.js';
+import type { ScanOptions } from './scanning/scan-options.js';
 
 export interface CheckOptions extends ScanOptions {
   /** A column of the source to break each finding down by. */

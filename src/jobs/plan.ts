@@ -10,12 +10,12 @@ import { type Flow, fullName, sameTable } from '../model/flow.js';
 import type { FlowPlan, Plan, WrittenMigration } from '../model/plan.js';
 import { type Direction, type Runner, type Strategy, stepsOf } from '../model/step.js';
 import { Rehearsal } from '../rehearse/rehearsal.js';
-import { type Draft, draftMigration } from './draft.js';
-import { hasMessages } from './open-messages.js';
-import { type Proposal, proposeChange, requireAllMet } from './propose.js';
-import { type Run, requireFlows, withRun } from './run.js';
-import type { ScanOptions } from './scan-options.js';
-import { vetoFor } from './veto.js';
+import { type Draft, draftMigration } from './planning/draft.js';
+import { type Proposal, proposeChange, requireAllMet } from './planning/propose.js';
+import { vetoFor } from './planning/veto.js';
+import { hasMessages } from './scanning/open-messages.js';
+import { type Run, requireFlows, withRun } from './scanning/run.js';
+import type { ScanOptions } from './scanning/scan-options.js';
 
 export interface PlanOptions extends ScanOptions, RequestOptions {
   /** The folder of migrations to write into. */
@@ -124,7 +124,7 @@ export async function plan(options: PlanOptions): Promise<Plan> {
     );
     const noBackfill = new Map<Flow, readonly LeftToPerson[]>();
     for (const [index, draft] of options.backfill ? drafts.entries() : []) {
-      const { layOutBackfill } = await import('./plan-backfill.js');
+      const { layOutBackfill } = await import('./planning/backfill-files.js');
       const backfill = await layOutBackfill(run, draft, files[index]?.[0]?.path ?? out);
       files[index]?.push(...backfill.files);
       noBackfill.set(draft.change.flow, backfill.left);

@@ -19,7 +19,7 @@ import { fitsOneQuery, renderComment } from '../plan/render.js';
 import { rehearseNewFlow } from '../rehearse/new-flow.js';
 import { type Twin, withTwin } from '../rehearse/twin.js';
 import { judge } from '../rules/judge.js';
-import { parseLimits, type ScanOptions } from './scan-options.js';
+import { parseLimits, type ScanOptions } from './scanning/scan-options.js';
 import { withSite } from './site.js';
 
 type Shared = 'url' | 'user' | 'password' | 'config' | 'sample' | 'brokers' | 'maxMessages' | 'signal' | 'onProgress';

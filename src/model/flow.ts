@@ -23,8 +23,6 @@ export interface Table extends TableName {
   readonly createQuery: string;
   readonly partitionKey: string;
   readonly sortingKey: string;
-  readonly primaryKey: string;
-  readonly samplingKey: string;
   readonly totalRows: number | null;
   readonly columns: readonly Column[];
 }

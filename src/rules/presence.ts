@@ -33,7 +33,7 @@ export function missingFrom({ profile: { root } }: DocumentEvidence, { paths: [p
 }
 
 /** The baseline holds no message value, so it names a kind by a digest. */
-export const kindDigest = (value: string): string => createHash('sha256').update(value).digest('hex').slice(0, 12);
+const kindDigest = (value: string): string => createHash('sha256').update(value).digest('hex').slice(0, 12);
 
 /** The kinds of message to judge one by one: the discriminator's values, or else all messages as one. */
 export function kindsToJudge({ review, window }: Evidence): { index: number; digest: string | null }[] {

@@ -45,8 +45,6 @@ export interface ViewReading {
   /** Several source rows can become one row. */
   readonly aggregates: boolean;
   readonly joinsTables: boolean;
-  /** SQL for whether an admitted message yields a row, where ARRAY JOIN can leave it with none; else `null`. */
-  readonly yieldsRow: string | null;
   /** Each message gives one row: there is no ARRAY JOIN and no union. */
   readonly isRowForRow: boolean;
   /** What follows the view's SETTINGS. */
@@ -99,7 +97,6 @@ function read(flow: Readable, options: ReadOptions): ViewReading {
   const columns = new Map(target.columns.map((column) => [column.name, column]));
 
   const admissions: (string | null)[] = [];
-  const yields: string[] = [];
   const outputs = branches.flatMap((branch) => {
     const filters = branch.filters.filter(isUsable);
     const loops = joinEnclosures(branch, filters, tracer);
@@ -107,7 +104,6 @@ function read(flow: Readable, options: ReadOptions): ViewReading {
     const onElements = filters.some(({ variables }) => variables.size > 0) ? perMessage('1', loops) : '';
     admissions.push([onMessage, onElements].filter(Boolean).join(' AND ') || null);
     const enclosures = branches.length > 1 && onMessage ? [{ when: onMessage }, ...loops] : loops;
-    yields.push(perMessage('1', enclosures));
     const arrays = branch.joins.flatMap(({ variables }) => variables.flatMap(({ array }) => array ?? []));
     for (const term of [...branch.filters, ...branch.otherTerms, ...arrays]) steer(term);
 
@@ -162,7 +158,6 @@ function read(flow: Readable, options: ReadOptions): ViewReading {
     ),
     aggregates: branches.some(({ aggregates }) => aggregates),
     joinsTables: branches.some(({ joinsTables }) => joinsTables),
-    yieldsRow: hasJoins ? yields.map((number) => `${number} != 0`).join(' OR ') : null,
     isRowForRow: !hasJoins && branches.length === 1,
     settings: [...new Set(settings.map(({ start, end }) => view.select.slice(start, end)))].join(', ') || null,
     hasShadow: tracer.sawShadow,

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { inspectFlow } from '../../src/jobs/inspect.js';
-import { withRun } from '../../src/jobs/run.js';
+import { inspectFlow } from '../../src/jobs/scanning/inspect.js';
+import { withRun } from '../../src/jobs/scanning/run.js';
 import { measureStoredRows } from '../../src/measure/rows/stored-rows.js';
 import { PASSWORDS } from '../support/engine.js';
 import { times, useLab } from '../support/lab.js';

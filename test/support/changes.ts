@@ -1,9 +1,9 @@
 // Changes made by hand, to test ordering, guards and rehearsal apart from how `plan` chooses a change.
 import { mkdtempSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { draftMigration } from '../../src/jobs/draft.js';
+import { draftMigration } from '../../src/jobs/planning/draft.js';
+import { vetoFor } from '../../src/jobs/planning/veto.js';
 import { withSite } from '../../src/jobs/site.js';
-import { vetoFor } from '../../src/jobs/veto.js';
 import { statementsOf } from '../../src/migrations/read.js';
 import { layOutMigrations, writeFiles } from '../../src/migrations/write.js';
 import { Rehearsal } from '../../src/rehearse/rehearsal.js';

@@ -1,10 +1,10 @@
-import { handleOf } from '../catalog/select.js';
-import type { Evidence } from '../measure/evidence.js';
-import { measureFlow } from '../measure/flow.js';
-import type { Messages } from '../measure/messages.js';
-import { DriftError } from '../model/error.js';
-import { type Flow, sameTable } from '../model/flow.js';
-import type { Invocation } from '../rules/judge.js';
+import { handleOf } from '../../catalog/select.js';
+import type { Evidence } from '../../measure/evidence.js';
+import { measureFlow } from '../../measure/flow.js';
+import type { Messages } from '../../measure/messages.js';
+import { DriftError } from '../../model/error.js';
+import { type Flow, sameTable } from '../../model/flow.js';
+import type { Invocation } from '../../rules/judge.js';
 import { hasMessages, openMessages } from './open-messages.js';
 import type { Run } from './run.js';
 

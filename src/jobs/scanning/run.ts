@@ -1,13 +1,13 @@
 import pLimit from 'p-limit';
-import { isFlow } from '../catalog/select.js';
-import { loadReviews, type Reviews } from '../config/reviews.js';
-import { DriftError } from '../model/error.js';
-import type { BrokenChain, Flow } from '../model/flow.js';
-import { chooseChains } from './choose.js';
+import { isFlow } from '../../catalog/select.js';
+import { loadReviews, type Reviews } from '../../config/reviews.js';
+import { DriftError } from '../../model/error.js';
+import type { BrokenChain, Flow } from '../../model/flow.js';
+import { chooseChains } from '../choose.js';
+import { type Site, withSite } from '../site.js';
 import type { Feed } from './feed.js';
 import { type Limits, parseLimits, type ScanOptions } from './scan-options.js';
 import type { MeasureSchema } from './schema.js';
-import { type Site, withSite } from './site.js';
 
 const FLOWS_AT_A_TIME = 3;
 

@@ -1,13 +1,13 @@
-import { QueryError } from '../clickhouse/errors.js';
-import { countLostValues } from '../measure/rows/stored-values.js';
-import type { ModifyColumn } from '../model/change.js';
-import { type Flow, fullName, isOlderThan } from '../model/flow.js';
-import { listSome, plural } from '../model/text.js';
-import { tiesOf, viewsUsing, whyUnalterable } from '../plan/limits.js';
-import type { Rehearsal } from '../rehearse/rehearsal.js';
-import { familyOf, isNullable, isNumeric, parseType } from '../sql/types.js';
+import { QueryError } from '../../clickhouse/errors.js';
+import { countLostValues } from '../../measure/rows/stored-values.js';
+import type { ModifyColumn } from '../../model/change.js';
+import { type Flow, fullName, isOlderThan } from '../../model/flow.js';
+import { listSome, plural } from '../../model/text.js';
+import { tiesOf, viewsUsing, whyUnalterable } from '../../plan/limits.js';
+import type { Rehearsal } from '../../rehearse/rehearsal.js';
+import { familyOf, isNullable, isNumeric, parseType } from '../../sql/types.js';
+import type { Site } from '../site.js';
 import type { Veto } from './settle.js';
-import type { Site } from './site.js';
 
 async function whyStoredValuesBreak(site: Site, flow: Flow, change: ModifyColumn): Promise<string | null> {
   if (site.isOffline) return null;

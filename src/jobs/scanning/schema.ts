@@ -1,18 +1,18 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import type { Evidence } from '../measure/evidence.js';
-import { type MeasureOptions, measureFlow } from '../measure/flow.js';
-import type { Messages } from '../measure/messages.js';
-import { decidesFilter, keepCertain } from '../measure/schema.js';
-import { type Flow, isKafka } from '../model/flow.js';
-import { hasAlternatives, mapsOf, type Shape } from '../model/shape.js';
-import { examplesOf } from '../schema/examples.js';
-import { fittedTo } from '../schema/fit.js';
-import { readSchema } from '../schema/read-schema.js';
+import type { Evidence } from '../../measure/evidence.js';
+import { type MeasureOptions, measureFlow } from '../../measure/flow.js';
+import type { Messages } from '../../measure/messages.js';
+import { decidesFilter, keepCertain } from '../../measure/schema.js';
+import { type Flow, isKafka } from '../../model/flow.js';
+import { hasAlternatives, mapsOf, type Shape } from '../../model/shape.js';
+import { examplesOf } from '../../schema/examples.js';
+import { fittedTo } from '../../schema/fit.js';
+import { readSchema } from '../../schema/read-schema.js';
+import type { Site } from '../site.js';
 import { type Feed, withFeed } from './feed.js';
 import type { Limits, ScanOptions } from './scan-options.js';
-import type { Site } from './site.js';
 
 /** Measures a flow on messages that are made up from `--schema`. */
 export type MeasureSchema = (

@@ -1,9 +1,9 @@
-import type { FlowChange } from '../model/change.js';
-import type { Strategy } from '../model/step.js';
-import { type PlannedMigration, planMigration } from '../plan/migration.js';
-import type { Outcome, Rehearsal } from '../rehearse/rehearsal.js';
-import { asStored } from '../rehearse/spelling.js';
-import type { Site } from './site.js';
+import type { FlowChange } from '../../model/change.js';
+import type { Strategy } from '../../model/step.js';
+import { type PlannedMigration, planMigration } from '../../plan/migration.js';
+import type { Outcome, Rehearsal } from '../../rehearse/rehearsal.js';
+import { asStored } from '../../rehearse/spelling.js';
+import type { Site } from '../site.js';
 
 export interface Draft {
   readonly change: FlowChange;

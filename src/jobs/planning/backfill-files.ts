@@ -1,10 +1,10 @@
 import { basename, dirname, join } from 'node:path';
-import { reasonToRefuse } from '../backfill/flow.js';
-import { backfillScripts } from '../backfill/script.js';
-import type { MigrationFile } from '../migrations/read.js';
-import type { LeftToPerson } from '../model/change.js';
+import { reasonToRefuse } from '../../backfill/flow.js';
+import { backfillScripts } from '../../backfill/script.js';
+import type { MigrationFile } from '../../migrations/read.js';
+import type { LeftToPerson } from '../../model/change.js';
+import type { Run } from '../scanning/run.js';
 import type { Draft } from './draft.js';
-import type { Run } from './run.js';
 
 /** The backfill of one migration, named after its first file, or why there is none. Nothing is written. */
 export async function layOutBackfill(

@@ -1,5 +1,5 @@
-import { DriftError } from '../model/error.js';
-import type { SiteOptions } from './site.js';
+import { DriftError } from '../../model/error.js';
+import type { SiteOptions } from '../site.js';
 
 /** Which messages to look at. */
 export interface ScanOptions extends SiteOptions {

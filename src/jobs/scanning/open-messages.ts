@@ -1,7 +1,7 @@
-import type { Messages } from '../measure/messages.js';
-import { sourceMessages } from '../messages/source.js';
-import { DriftError } from '../model/error.js';
-import { type Flow, fullName, isKafka } from '../model/flow.js';
+import type { Messages } from '../../measure/messages.js';
+import { sourceMessages } from '../../messages/source.js';
+import { DriftError } from '../../model/error.js';
+import { type Flow, fullName, isKafka } from '../../model/flow.js';
 import type { Run } from './run.js';
 
 export const hasMessages = ({ feed, isOffline }: Run, { source }: Flow): boolean =>

@@ -1,17 +1,17 @@
-import { hasTypedColumns } from '../catalog/consumer.js';
-import { selectChains } from '../catalog/select.js';
-import type { Messages } from '../measure/messages.js';
-import { type Destination, Inputs } from '../messages/inputs.js';
-import { type Intake, intakeOf, plainIntake, readProfileSettings } from '../messages/intake.js';
-import { DriftError } from '../model/error.js';
-import { type Flow, findColumn, fullName, isKafka } from '../model/flow.js';
-import { ELEMENTS } from '../model/path.js';
-import { type Twin, withTwin } from '../rehearse/twin.js';
-import { copyTables } from '../rehearse/twin-copy.js';
-import { virtualColumnsOf } from '../rehearse/twin-engines.js';
-import { readView } from '../view/read-view.js';
+import { hasTypedColumns } from '../../catalog/consumer.js';
+import { selectChains } from '../../catalog/select.js';
+import type { Messages } from '../../measure/messages.js';
+import { type Destination, Inputs } from '../../messages/inputs.js';
+import { type Intake, intakeOf, plainIntake, readProfileSettings } from '../../messages/intake.js';
+import { DriftError } from '../../model/error.js';
+import { type Flow, findColumn, fullName, isKafka } from '../../model/flow.js';
+import { ELEMENTS } from '../../model/path.js';
+import { type Twin, withTwin } from '../../rehearse/twin.js';
+import { copyTables } from '../../rehearse/twin-copy.js';
+import { virtualColumnsOf } from '../../rehearse/twin-engines.js';
+import { readView } from '../../view/read-view.js';
+import type { Site } from '../site.js';
 import type { Limits, ScanOptions } from './scan-options.js';
-import type { Site } from './site.js';
 
 /** Gives a flow the messages of `--sample` or `--brokers`. */
 export type Feed = (flow: Flow, signal: AbortSignal) => Promise<Messages>;

@@ -1,16 +1,16 @@
-import { QueryError } from '../clickhouse/errors.js';
-import { applyPatches, conflict } from '../fix/apply.js';
-import { columnChanges } from '../fix/difference.js';
-import type { Fix, Patch } from '../fix/patch.js';
-import type { Evidence } from '../measure/evidence.js';
-import type { Loss, Replay } from '../measure/loss/replay.js';
-import { tryFlow } from '../measure/trial.js';
-import type { ColumnChange } from '../model/change.js';
-import type { Flow } from '../model/flow.js';
-import { formatPath, pathId, startsWith } from '../model/path.js';
-import { countOf } from '../model/tally.js';
-import { shellCommand } from '../model/text.js';
-import { RARE_SHARE } from '../rules/type-mismatch.js';
+import { QueryError } from '../../clickhouse/errors.js';
+import { applyPatches, conflict } from '../../fix/apply.js';
+import { columnChanges } from '../../fix/difference.js';
+import type { Fix, Patch } from '../../fix/patch.js';
+import type { Evidence } from '../../measure/evidence.js';
+import type { Loss, Replay } from '../../measure/loss/replay.js';
+import { tryFlow } from '../../measure/trial.js';
+import type { ColumnChange } from '../../model/change.js';
+import type { Flow } from '../../model/flow.js';
+import { formatPath, pathId, startsWith } from '../../model/path.js';
+import { countOf } from '../../model/tally.js';
+import { shellCommand } from '../../model/text.js';
+import { RARE_SHARE } from '../../rules/type-mismatch.js';
 
 /** Says why a change to a column of the target cannot be made. */
 export type Veto = (change: ColumnChange) => Promise<string | null>;
