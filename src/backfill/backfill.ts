@@ -12,17 +12,18 @@ import type { Connection } from '../clickhouse/connection.js';
 import { loadDeclarations, loadReviews } from '../config/reviews.js';
 import type { BackfillReport, FlowBackfill, PartitionOutcome } from '../model/backfill.js';
 import { DriftError, messageOf } from '../model/error.js';
-import { type Catalog, type Flow, shownName } from '../model/flow.js';
+import type { Catalog, Flow } from '../model/flow.js';
 import { fullName, sameTable } from '../model/table.js';
 import { compareText, listSome } from '../model/text.js';
 import { namesOf as columnNames } from './columns.js';
-import type { Partition } from './job.js';
+import type { Batch, Partition, Permissions } from './job.js';
+import { decideBatch, formBatches } from './moves.js';
 import { outcomeOf } from './outcome.js';
-import { previewPartition } from './preview.js';
+import { previewBatch } from './preview.js';
 import { FENCE, fenceOf } from './protocol.js';
 import { rebuildPartitions, requireGrantsFor } from './rebuild.js';
-import { storedColumns } from './recipe.js';
 import { Refusal, reasonToRefuse } from './refusal.js';
+import { storedColumns } from './storage.js';
 import { surveyPartitions } from './survey.js';
 import { prepareTask, readWithOrWithoutSettings, type Task, whyWritersMustStop } from './task.js';
 
@@ -34,8 +35,10 @@ export interface BackfillOptions extends Omit<DeploymentOptions, 'migrations' | 
   readonly execute?: boolean;
   /** Lets a partition gain the rows that the source has and the target lacks, deleted ones included. */
   readonly allowNewRows?: boolean;
-  /** Columns of the target whose stored values may be replaced although no loss explains them. */
+  /** Columns of the target, and dependents as `db.name`, whose stored values may be replaced although no loss explains them. */
   readonly overwrite?: readonly string[];
+  /** Leaves the rollups as they are. */
+  readonly skipDependents?: boolean;
   /** The caller has halted the writers that no consumer stands for. */
   readonly writersStopped?: boolean;
   /** The source's load time. Default: detected. */
@@ -82,9 +85,12 @@ function requireKnown({ partition = [], overwrite = [] }: BackfillOptions, assig
     throw new DriftError(`--partition: no partition has the id "${id}". The ids are: ${newest}.`);
   }
   const columns = [...new Set(works.flatMap(({ task }) => columnNames(storedColumns(task.recipe.table))))];
-  const name = overwrite.find((one) => !columns.includes(one));
+  const names = [...columns, ...works.flatMap(({ task }) => task.rollups.map(({ name }) => name))];
+  const name = overwrite.find((one) => !names.includes(one));
   if (name !== undefined)
-    throw new DriftError(`--overwrite: the target has no column "${name}". It has: ${listSome(columns, 20)}.`);
+    throw new DriftError(
+      `--overwrite: the target has no column or dependent "${name}". It has: ${listSome(names, 30)}.`,
+    );
 }
 
 /** Cleans up after backfills that were cut off before it reads the catalog, which lacks a consumer that is paused. */
@@ -136,7 +142,10 @@ async function prepareWork(
     tables.some((one) => sameTable(one, flow.storage) || sameTable(one, flow.source)),
   );
   if (options.execute && rival && !rival.migration) throw new FlowLocked(rival);
-  const task = await prepareTask(connection, catalog, flow, options.timeColumn);
+  const prepared = await prepareTask(connection, catalog, flow, options.timeColumn);
+  // Rollups that are skipped are only named, so they need no grant and no lock.
+  const rollups = prepared.rollups.map((one) => (options.skipDependents ? { ...one, merging: null } : one));
+  const task = { ...prepared, rollups };
   const obstacles = [
     task.whyUnsafe,
     !rival &&
@@ -200,24 +209,35 @@ function shardsLeft(assignments: readonly Assignment[]): BackfillReport['shardsL
   });
 }
 
-async function previewPartitions(
+async function previewBatches(
   { connection }: Server,
-  { recipe }: Task,
-  partitions: readonly Partition[],
-  options: BackfillOptions,
+  { recipe, rollups }: Task,
+  batches: readonly (readonly Partition[])[],
+  permissions: Permissions,
+  onProgress: BackfillOptions['onProgress'],
 ) {
-  const { allowNewRows = false, overwrite = [], onProgress } = options;
   const mutations = await readMutations(connection, recipe.table);
   const outcomes: PartitionOutcome[] = [];
-  for (const [index, partition] of partitions.entries()) {
-    onProgress?.(`${fullName(recipe.table)}: comparing ${partition.id} (${index + 1} of ${partitions.length})`);
-    outcomes.push(await previewPartition(connection, { allowNewRows, overwrite, recipe, partition, mutations }));
+  for (const [index, partitions] of batches.entries()) {
+    const ids = listSome(partitions.map(({ id }) => id));
+    onProgress?.(`${fullName(recipe.table)}: comparing ${ids} (${index + 1} of ${batches.length})`);
+    const preview = (batch: Batch, allowed: Permissions) =>
+      previewBatch(connection, rollups, { ...allowed, recipe, batch, mutations });
+    outcomes.push(...(await decideBatch(recipe, partitions, permissions, preview)));
   }
   return outcomes;
 }
 
 async function run(servers: readonly Server[], options: BackfillOptions): Promise<BackfillReport> {
-  const { execute = false, allowNewRows = false, overwrite = [], partition: ids = [] } = options;
+  const {
+    execute = false,
+    allowNewRows = false,
+    overwrite = [],
+    skipDependents = false,
+    partition: ids = [],
+  } = options;
+  const { signal, onProgress } = options;
+  const permissions = { allowNewRows, overwrite, skipDependents };
   const assignments = await assign(servers, options);
   requireKnown(options, assignments);
 
@@ -225,25 +245,31 @@ async function run(servers: readonly Server[], options: BackfillOptions): Promis
   const outcomesOf = async (server: Server, { task, partitions }: Work): Promise<PartitionOutcome[]> => {
     const asked = partitions.filter(({ id }) => options.all || ids.includes(id));
     // A partition that only the source has was most likely dropped on purpose.
-    const wanted = asked.filter(({ storedRows }) => storedRows > 0 || allowNewRows || !options.all);
+    const isWanted = ({ storedRows }: Partition): boolean => storedRows > 0 || allowNewRows || !options.all;
     let outcomes: PartitionOutcome[] = [];
-    if (!execute) outcomes = await previewPartitions(server, task, wanted, options);
-    else if (failure === null && wanted.length > 0) {
-      ({ outcomes, failure } = await rebuildPartitions(server.uninterrupted, task, wanted, {
-        ...options,
-        allowNewRows,
-        overwrite,
-      }).catch((error: unknown) => ({
-        outcomes: [],
-        failure: messageOf(error),
-      })));
+    const work = async (): Promise<void> => {
+      const batches = await formBatches(server.connection, task.recipe, partitions, asked.filter(isWanted));
+      if (!execute) outcomes = await previewBatches(server, task, batches, permissions, onProgress);
+      else if (batches.length > 0)
+        ({ outcomes, failure } = await rebuildPartitions(server.uninterrupted, task, batches, {
+          ...permissions,
+          signal,
+          onProgress,
+        }));
+    };
+    if (failure === null) {
+      await work().catch((error: unknown) => {
+        if (!execute) throw error;
+        failure = messageOf(error);
+      });
     }
-    return asked.map((partition) => {
-      const reason = wanted.includes(partition)
-        ? 'not reached'
-        : 'only the source has it. --allow-new-rows takes it in';
-      return outcomes.find(({ id }) => id === partition.id) ?? outcomeOf(partition, 'skipped', { reason });
-    });
+    const others = asked
+      .filter(({ id }) => !outcomes.some((one) => one.id === id))
+      .map((partition) => {
+        const reason = isWanted(partition) ? 'not reached' : 'only the source has it. --allow-new-rows takes it in';
+        return outcomeOf(partition, 'skipped', { reason });
+      });
+    return [...outcomes, ...others].sort((left, right) => compareText(left.id, right.id));
   };
   const flows: FlowBackfill[] = [];
   for (const { chain, server, work, refusal } of assignments) {
@@ -252,7 +278,7 @@ async function run(servers: readonly Server[], options: BackfillOptions): Promis
       shard: work?.task.shard ?? null,
       refusal,
       partitions: work ? await outcomesOf(server, work) : [],
-      dependents: work?.task.recipe.flow.dependents.map(({ target }) => fullName(shownName(target))) ?? [],
+      dependents: work?.task.rollups.map(({ name }) => name) ?? [],
       notes: work?.notes ?? [],
     });
   }

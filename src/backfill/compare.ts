@@ -1,14 +1,15 @@
 // Compares the two sides of a portion by counts and sums of hashes, which takes one pass and no sorting.
 import { hashOf } from '../check/measure/rows/same-row.js';
-import { columnsIn, substitute } from '../check/measure/rows/substitute.js';
+import { substitute } from '../check/measure/rows/substitute.js';
 import { type Connection, oneRow } from '../clickhouse/connection.js';
 import type { Column } from '../model/table.js';
 import { quoteTable } from '../sql/quote.js';
 import { isBlankIn, typed, type Values, without } from './columns.js';
 import type { Portion } from './job.js';
-import { keyParts, storedColumns } from './recipe.js';
+import { mayMove } from './recipe.js';
 import { replay, replaySource, where } from './replay.js';
 import { aliasOf, type Rows, replayedValues, storedRows, storedValue, unexpired } from './rows.js';
+import { keyParts, storedColumns } from './storage.js';
 
 /** More columns than this in one query would pass `max_query_size`. */
 const COLUMNS_A_QUERY = 100;
@@ -19,13 +20,13 @@ function chunks<T>(items: readonly T[], size: number): T[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size));
 }
 
-const aliases =
+export const aliases =
   ({ recipe }: Portion): Values =>
   (column) =>
     aliasOf(recipe.table, column);
 
 /** Stored rows have the sign -1 and the others +1, so what agrees sums to zero. One query sees both at one time. */
-const bothSides = (portion: Portion, others: Rows, columns: readonly Column[]): string =>
+export const bothSides = (portion: Portion, others: Rows, columns: readonly Column[]): string =>
   `(\nSELECT -1 AS sign, * FROM (\n${storedRows(portion)(columns)}\n)\nUNION ALL\nSELECT 1 AS sign, * FROM (\n${others(columns)}\n)\n)`;
 
 const differs = (portion: Portion, columns: readonly Column[]): string =>
@@ -144,15 +145,15 @@ export async function readFormerPartitions(
   portion: Portion,
   replayed: Rows,
 ): Promise<string[]> {
-  const { recipe, partition } = portion;
+  const { recipe, batch } = portion;
   const { table, flow } = recipe;
   const carried = recipe.carried.map(({ column }) => column);
-  if (!partition.condition || without(columnsIn(table, table.partitionKey), carried).length === 0) return [];
+  if (!batch.condition || !mayMove(recipe)) return [];
   const side = (sign: number, id: string, from: string, values: Values): string => {
     const like = hashOf(typed(carried, values));
     const key = keyParts(table.partitionKey).map((part) => substitute(part, table, values));
     const filter = where(
-      `NOT (${substitute(partition.condition ?? '', table, values)})`,
+      `NOT (${substitute(batch.condition ?? '', table, values)})`,
       ...unexpired(recipe, values),
       `${like} IN (SELECT hash FROM _drift_here)`,
     );

@@ -1,14 +1,16 @@
-// Runs the protocol for one partition, and puts the consumer and the target right however that ends.
+// Runs the protocol for one batch, and puts the consumer and the tables right however that ends.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { insist } from '../apply/insist.js';
 import type { Lock } from '../apply/lock.js';
 import { mayStillLand } from '../apply/pause.js';
 import { findUnmet, type Precondition } from '../apply/precondition.js';
 import { dropOwnTable, restoreSetting } from '../apply/recover.js';
+import type { ChangedSetting } from '../catalog/locks.js';
 import type { Connection } from '../clickhouse/connection.js';
 import { QueryError } from '../clickhouse/errors.js';
-import type { Effects } from '../model/backfill.js';
+import type { DependentOutcome, Effects } from '../model/backfill.js';
 import { DriftError, messageOf } from '../model/error.js';
+import type { TableName } from '../model/table.js';
 import { listSome } from '../model/text.js';
 import { isEmpty } from './compare.js';
 import type { Portion } from './job.js';
@@ -17,7 +19,9 @@ import { addEffects, NO_EFFECTS } from './outcome.js';
 import type { BackfillAction, BackfillAttempt, Setback } from './protocol.js';
 import * as protocol from './protocol.js';
 import { Refusal } from './refusal.js';
+import { type StagedRollups, stageRollups } from './rollups/staging.js';
 import { replayedRows, storedRows } from './rows.js';
+import { inSafeOrder, type Swap } from './swap.js';
 
 /** How long the fence waits for the inserts that began before it. */
 const RUNNING_INSERTS_MS = 1500;
@@ -42,6 +46,8 @@ export interface Session {
   readonly connection: Connection;
   readonly signal: AbortSignal | undefined;
   readonly lock: Lock;
+  /** Set once the protocol's opening checks have passed, which a run needs only once. */
+  isOpened?: boolean;
 }
 
 const spilling = (connection: Connection): Connection => ({
@@ -62,7 +68,7 @@ async function waitFor(connection: Connection, preconditions: readonly Precondit
 
 export class Execution {
   effects: Effects = NO_EFFECTS;
-  /** Set once the partition is swapped, even if what follows fails. */
+  /** Set once the batch is swapped, even if what follows fails. */
   isSwapped = false;
   /** `null` where the consumer never stood still. */
   pauseSeconds: number | null = null;
@@ -71,9 +77,12 @@ export class Execution {
   private readonly work: Connection;
   private hasStaged = false;
   private pausedAt: number | null = null;
-  private isFenced = false;
+  private rollups: StagedRollups | null = null;
+  private readonly rollupTables: TableName[] = [];
+  private fences: ChangedSetting[] = [];
+  private hasBegunSwaps = false;
   /** The statement whose answer was lost, and which may yet take effect. */
-  private inDoubt: 'fence' | 'swap' | null = null;
+  private inDoubt: ChangedSetting | 'swap' | null = null;
 
   constructor(
     private readonly session: Session,
@@ -83,9 +92,21 @@ export class Execution {
     this.work = spilling(signal ? connection.until(signal) : connection);
   }
 
+  get dependents(): readonly DependentOutcome[] {
+    return this.rollups?.outcomes ?? [];
+  }
+
   async run(): Promise<void> {
     try {
-      await this.perform(protocol.protocolOf(this.attempt));
+      const { attempt, session } = this;
+      if (!session.isOpened) await this.perform(protocol.openingChecks(attempt));
+      session.isOpened = true;
+      await this.perform(protocol.preparation(attempt));
+      const { swaps = [], unwritten = [], sameInput = [] } = this.rollups ?? {};
+      const ordered = (swap: Swap): Promise<Swap> => inSafeOrder(this.work, swap);
+      const own = protocol.swapOf(attempt);
+      const all = await Promise.all([own.ids.length > 1 ? ordered(own) : own, ...swaps.map(ordered)]);
+      await this.perform(protocol.swapping(attempt, all, swaps.length > 0 ? [...unwritten, ...sameInput] : []));
     } finally {
       await this.cleanUp();
     }
@@ -102,21 +123,29 @@ export class Execution {
       case 'check':
         return this.check(action.preconditions(this.effects.newRows), action.setback);
       case 'stage':
-        this.effects = addEffects(this.effects, await this.stage(action.portion));
-        this.hasStaged = true;
-        return;
+        return this.add(await this.stage(action.portion));
+      case 'rollups':
+        return this.stageRollups();
       case 'pause':
         return this.pause();
       case 'fence':
+        return this.fence(action.fence, action.step.sql);
       case 'swap':
-        return this.alter(action.kind, action.step.sql);
+        return this.swap(action.step.sql);
       case 'unfence':
+        // The first of these follows the last swap.
+        this.isSwapped = true;
         return this.unfence();
       case 'resume':
         return this.resume();
       case 'audit':
         return this.audit(action.undone, action.precondition.problem);
     }
+  }
+
+  private add(effects: Effects): void {
+    if (effects !== NO_EFFECTS) this.effects = addEffects(this.effects, effects);
+    this.hasStaged = true;
   }
 
   private async write(sql: string): Promise<void> {
@@ -131,8 +160,8 @@ export class Execution {
 
   private async stage(portion: Portion): Promise<Effects> {
     const { work, attempt } = this;
-    if (this.hasStaged) {
-      if (await isEmpty(work, portion, replayedRows(portion))) return NO_EFFECTS;
+    if (this.hasStaged || portion.recipe.merging) {
+      if (this.hasStaged && (await isEmpty(work, portion, replayedRows(portion)))) return NO_EFFECTS;
       const { method, effects } = await chooseMethod(work, portion);
       await this.perform(protocol.stageActions(attempt, portion, method));
       return effects;
@@ -140,7 +169,7 @@ export class Execution {
     // Choosing a method takes a replay of its own. For the bulk of the rows a fill is tried outright instead, so the
     // commonest backfill parses each message once.
     const blank = await readBlank(work, portion);
-    const { isLive, storedRows: stored, sourceRows } = portion.partition;
+    const { isLive, storedRows: stored, sourceRows } = portion.batch;
     const fill = isLive || stored === sourceRows ? fillOf(portion, blank) : null;
     if (fill) {
       await this.performOne(protocol.stageActions(attempt, portion, fill)[0]);
@@ -152,6 +181,20 @@ export class Execution {
     const { method, effects } = await chooseMerge(work, portion, blank);
     await this.perform(protocol.stageActions(attempt, portion, method));
     return effects;
+  }
+
+  private async stageRollups(): Promise<void> {
+    const { work, attempt, session, rollups } = this;
+    if (attempt.task.rollups.length === 0) return;
+    const isCurrent =
+      rollups?.effects === this.effects && !(await findUnmet(work, [...rollups.unwritten, ...rollups.sameInput]));
+    if (isCurrent) return;
+    const newTable = (): TableName => {
+      const table = session.lock.ownTable(`rollup${this.rollupTables.length}`);
+      this.rollupTables.push(table);
+      return table;
+    };
+    this.rollups = await stageRollups({ connection: work, newTable }, attempt, this.effects);
   }
 
   /** Each check also sees that the lock is still held, and the pause and the swap each follow a check. */
@@ -170,18 +213,28 @@ export class Execution {
     await this.session.lock.pause.begin();
   }
 
-  /** No interrupt cuts these short, or one could land after the statement that is meant to follow it. */
-  private async alter(kind: 'fence' | 'swap', sql: string): Promise<void> {
-    if (kind === 'fence') await this.session.lock.confirm();
-    this.session.signal?.throwIfAborted();
-    this.isFenced = true;
+  /** No interrupt cuts it short, or it could land after the statement that is meant to follow it. */
+  private async alter(sql: string, doubt: ChangedSetting | 'swap'): Promise<void> {
     try {
       await this.session.connection.execute(sql);
     } catch (error) {
-      if (mayStillLand(error)) this.inDoubt = kind;
+      if (mayStillLand(error)) this.inDoubt = doubt;
       throw error;
     }
-    this.isSwapped = kind === 'swap';
+  }
+
+  private async fence(fence: ChangedSetting, sql: string): Promise<void> {
+    await this.session.lock.confirm();
+    this.session.signal?.throwIfAborted();
+    this.fences.unshift(fence);
+    await this.alter(sql, fence);
+  }
+
+  /** Once a rollup is swapped, an interrupt waits for the target to follow. */
+  private async swap(sql: string): Promise<void> {
+    if (!this.hasBegunSwaps) this.session.signal?.throwIfAborted();
+    this.hasBegunSwaps = true;
+    await this.alter(sql, 'swap');
   }
 
   /** A run that took this one for dead has put the flow right, and may have stopped it again for its own swap. */
@@ -190,16 +243,16 @@ export class Execution {
   }
 
   private async unfence(): Promise<void> {
-    if (!this.isFenced) return;
     const { connection } = this.session;
-    const fence = protocol.fenceOf(this.attempt.task);
-    if (
-      this.inDoubt === 'fence' &&
-      !(await waitFor(connection, [protocol.isFenced(fence.table)], LATE_FENCE_MS).catch(() => true))
-    )
-      this.inDoubt = null;
-    if (await this.mayRestore()) await insist(() => connection.execute(restoreSetting(fence)));
-    this.isFenced = false;
+    for (const fence of this.fences) {
+      if (
+        this.inDoubt === fence &&
+        !(await waitFor(connection, [protocol.isFenced(fence.table)], LATE_FENCE_MS).catch(() => true))
+      )
+        this.inDoubt = null;
+      if (await this.mayRestore()) await insist(() => connection.execute(restoreSetting(fence)));
+    }
+    this.fences = [];
   }
 
   private async resume(): Promise<void> {
@@ -218,7 +271,9 @@ export class Execution {
   private async cleanUp(): Promise<void> {
     const { connection } = this.session;
     const dropTables = async (): Promise<void> => {
-      for (const { sql } of protocol.dropOwnTables(this.attempt)) await insist(() => connection.execute(sql));
+      const { staging, notes, task } = this.attempt;
+      for (const table of [staging, notes, ...this.rollupTables])
+        await insist(() => connection.execute(dropOwnTable(table, task.catalog.version)));
     };
     try {
       // A swap that got no answer may still be running, and the drop waits for it.
@@ -227,11 +282,11 @@ export class Execution {
       await this.unfence();
       await this.resume();
       await dropTables();
-      if (this.inDoubt === 'fence')
+      if (this.inDoubt && this.inDoubt !== 'swap')
         throw new DriftError(`setting ${protocol.FENCE} got no answer, and may yet take effect`);
     } catch (error) {
       const states = [
-        this.isFenced && 'THE TARGET STILL REFUSES INSERTS',
+        this.fences.length > 0 && 'THE TARGET STILL REFUSES INSERTS',
         this.pausedAt !== null && 'THE CONSUMER IS STILL PAUSED',
       ];
       const state = states.filter(Boolean).join(' AND ') || 'The backfill could not clean up';

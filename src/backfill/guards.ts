@@ -15,6 +15,7 @@ import { forwardOf } from '../model/engine.js';
 import type { Catalog, Flow } from '../model/flow.js';
 import { fullName, isView, sameTable, type Table, type TableName } from '../model/table.js';
 import { quoteList, quoteString, quoteTable } from '../sql/quote.js';
+import { isInPartitions } from './job.js';
 import { Refusal } from './refusal.js';
 
 /** The rules that a backfill was prepared with. Under a longer TTL it would drop rows that are alive. */
@@ -23,8 +24,10 @@ function ttlTexts(table: Table): string[] {
   return [...(rules ? [rules] : []), ...columnTtls(table).values()];
 }
 
+type Replayed = Pick<Flow, 'mapping' | 'storage'>;
+
 /** Rows that were staged for another view or other columns would undo a later migration. Any of `spellings` will do. */
-export function sameDefinitions(...spellings: readonly [Flow, ...Flow[]]): Precondition[] {
+export function sameDefinitions(...spellings: readonly [Replayed, ...Replayed[]]): Precondition[] {
   const [{ mapping, storage }] = spellings;
   const selects = spellings.flatMap(({ mapping: { select } }) => [select, withServerEscapes(select)]);
   const columns = spellings.flatMap((flow) =>
@@ -81,15 +84,16 @@ export const noNewEdits = (table: TableName, known: readonly string[]): Precondi
     `${fullName(table)} has had an UPDATE or a DELETE since this backfill was prepared`,
   );
 
-/** A SELECT of `first_block` and `last_block`: the block numbers that the partition's parts cover. */
-export const blocksQuery = (table: TableName, id: string): string =>
-  `SELECT min(min_block_number) AS first_block, max(max_block_number) AS last_block FROM system.parts
-WHERE ${named(table, 'table')} AND partition_id = ${quoteString(id)} AND active`;
+/** A SELECT of `first_block` and `last_block` for these partitions or for all, as in the `blocks` of a batch. */
+export const blocksQuery = (table: TableName, ids: readonly string[] | null): string =>
+  `SELECT max(first) AS first_block, sum(last) AS last_block FROM (
+SELECT min(min_block_number) AS first, max(max_block_number) AS last FROM system.parts
+WHERE ${named(table, 'table')} AND ${ids ? `${isInPartitions(ids, 'partition_id')} AND ` : ''}active GROUP BY partition_id)`;
 
 /** What follows FROM, for the edits that came after the last look and before the swap. Later ones reach the new parts. */
-export const undoneEdits = (table: TableName, id: string, known: readonly string[]): string =>
+export const undoneEdits = (table: TableName, ids: readonly string[], known: readonly string[]): string =>
   `(SELECT * FROM (${mutationsQuery(table)}) WHERE ${isNewEdit(known).join(' AND ')})
-WHERE arrayExists((p, n) -> p IN ('', ${quoteString(id)}) AND n < (SELECT first_block FROM (${blocksQuery(table, id)})), partitions, numbers)`;
+WHERE arrayExists((p, n) -> p IN (${quoteList(['', ...ids])}) AND n < (SELECT first_block FROM (${blocksQuery(table, ids)})), partitions, numbers)`;
 
 /** The table, and all those whose inserts reach it. */
 function upstreamOf(table: TableName, { tables }: Catalog): TableName[] {

@@ -1,13 +1,15 @@
 import type { MutationRecord } from '../check/measure/rows/mutations.js';
+import { quoteList, quoteString } from '../sql/quote.js';
 import type { Recipe } from './recipe.js';
 
-export interface Partition {
-  readonly id: string;
+/** The partitions that are rebuilt in one go: one, or several between which rows move. */
+export interface Batch {
+  readonly ids: readonly string[];
   /** True for its rows, over the target's columns. `null` where the target has one partition. */
   readonly condition: string | null;
   /** In seconds: its messages were loaded from `first` to `last`, or else after `asOf`. */
   readonly loaded?: { readonly first: number; readonly last: number; readonly asOf: number } | undefined;
-  /** The block numbers that its parts cover. An insert raises the last, and a swap the first too. */
+  /** The block numbers that its parts cover. An insert raises the last, and a swap the first too. See moves.ts for several. */
   readonly blocks: { readonly first: number; readonly last: number };
   /** Rows have come lately, or there is no load time to tell. */
   readonly isLive: boolean;
@@ -16,17 +18,30 @@ export interface Partition {
   readonly sourceRows: number;
 }
 
+export interface Partition extends Batch {
+  readonly id: string;
+  /** The source gives it as many rows as it has, and with the same carried values, so none comes or goes. */
+  readonly isBalanced: boolean;
+  /** The user asked for it, as against one that only exchanges rows with such a partition. */
+  readonly isAsked?: boolean;
+}
+
+/** SQL for whether a partition id is one of these. */
+export const isInPartitions = (ids: readonly string[], id = '_partition_id'): string =>
+  ids.length === 1 ? `${id} = ${quoteString(ids[0] ?? '')}` : `${id} IN (${quoteList(ids)})`;
+
 /** What the user lets a backfill do beyond filling blanks and mending losses. */
 export interface Permissions {
   readonly allowNewRows: boolean;
-  /** The names of the columns whose stored values may be replaced in any way. */
+  /** The names of the columns, and of the dependents, whose stored values may be replaced in any way. */
   readonly overwrite: readonly string[];
+  readonly skipDependents: boolean;
 }
 
-/** The backfill of one partition. */
+/** The backfill of one batch. */
 export interface Job extends Permissions {
   readonly recipe: Recipe;
-  readonly partition: Partition;
+  readonly batch: Batch;
   /** Of the target. */
   readonly mutations: MutationRecord;
 }

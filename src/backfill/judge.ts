@@ -6,8 +6,8 @@ import { castTo, defaultOf, hasConstantDefault, isBlankIn, isSame, type Values, 
 import { atSecond, type Portion } from './job.js';
 import { lossExplains } from './losses.js';
 import { type Matching, pairsOf, pairValues } from './pairs.js';
-import { storedColumns } from './recipe.js';
 import { aliasOf } from './rows.js';
+import { storedColumns } from './storage.js';
 
 /** The view's value is taken. */
 export const TAKEN = ['filled', 'mended', 'overwritten'] as const;
@@ -35,7 +35,7 @@ export const isAmong = (ruling: string, rulings: readonly Ruling[]): string =>
 
 /** SQL for whether an UPDATE on record may have set this column in the stored row. */
 function wasUpdated(portion: Portion, judging: Judging, column: Column): string {
-  const { recipe, mutations, partition } = portion;
+  const { recipe, mutations, batch } = portion;
   const { old } = pairValues(portion, judging);
   const steady = without(recipe.replayed, judging.differing).filter(
     ({ name }) => !mutations.retyped.includes(name) && !mutations.updates.some((update) => update.column === name),
@@ -44,7 +44,7 @@ function wasUpdated(portion: Portion, judging: Judging, column: Column): string 
     .filter((update) => update.column === column.name)
     .map(({ where, blocks, value }) => {
       // Its WHERE picks the same rows today only if no swap, and nothing else, has changed the values that it tests.
-      const cameLater = (blocks[partition.id] ?? blocks[''] ?? 0) > partition.blocks.first;
+      const cameLater = batch.ids.every((id) => (blocks[id] ?? blocks[''] ?? 0) > batch.blocks.first);
       const isUsable =
         where &&
         cameLater &&
@@ -66,12 +66,12 @@ function wasUpdated(portion: Portion, judging: Judging, column: Column): string 
 
 /** SQL for whether a DELETE on record removed the view's row, so that the stored one is somebody's replacement. */
 function wasReinserted(portion: Portion, judging: Judging): string {
-  const { recipe, mutations, partition } = portion;
+  const { recipe, mutations, batch } = portion;
   const { old, now } = pairValues(portion, judging);
   // A WHERE was written for the types of its day.
   const testable = recipe.replayed.filter(({ name }) => !mutations.retyped.includes(name));
   const conditions = mutations.deletions.flatMap(({ where, blocks, time }) => {
-    const isHere = partition.id in blocks || '' in blocks;
+    const isHere = ['', ...batch.ids].some((id) => id in blocks);
     if (!where || !isHere || !isRepeatable(where, recipe.table)) return [];
     if (without(columnsIn(recipe.table, where), testable).length > 0) return [];
     const cameBefore = recipe.splitTime ? ` AND ${old(recipe.splitTime.column)} < ${atSecond(time)}` : '';

@@ -28,7 +28,10 @@ async function readShard(connection: Connection, cluster: string): Promise<Shard
   return { cluster, number: here, count };
 }
 
-async function requirePausableReplicas(connection: Connection, { table, flow }: Recipe): Promise<void> {
+export async function requirePausableReplicas(
+  connection: Connection,
+  { table, flow }: Pick<Recipe, 'table' | 'flow'>,
+): Promise<void> {
   if (flow.cluster !== null || !table.engine.startsWith('Replicated')) return;
   // A Replicated database sends a detach to every replica by itself.
   const { alone } = await oneRow<{ alone: number }>(
@@ -75,8 +78,8 @@ export async function readLayout(connection: Connection, recipe: Recipe, catalog
 }
 
 /** Why a swap is not known to be safe here, or `null` where it is. Reading is safe on every layout. */
-export async function whyUnsafeToSwap(connection: Connection, { table, flow }: Recipe, catalog: Catalog) {
-  const shared = [table, flow.source].find(({ engine }) => engine.startsWith('Shared'));
+export async function whyUnsafeToSwap(connection: Connection, table: Table, source: Table, catalog: Catalog) {
+  const shared = [table, source].find(({ engine }) => engine.startsWith('Shared'));
   if (shared) {
     return `${fullName(shared)} is a ${shared.engine} table. Any node may answer there, so no lock, pause or comparison is known to hold at the swap`;
   }

@@ -1,7 +1,6 @@
 // Chooses how a portion is staged, by looking at its rows. It only reads, so a preview makes the same choice as a run.
 import { findUnmet, type Precondition } from '../apply/precondition.js';
 import { hashOf } from '../check/measure/rows/same-row.js';
-import { columnsIn } from '../check/measure/rows/substitute.js';
 import { type Connection, oneRow } from '../clickhouse/connection.js';
 import { locatorOf } from '../messages/source-table.js';
 import type { Effects } from '../model/backfill.js';
@@ -22,9 +21,10 @@ import { holdsDefault, isAmong, type Judging, judgedPairs, resultValues, rulingO
 import { countCutLengths } from './losses.js';
 import { NO_EFFECTS } from './outcome.js';
 import { pairValues } from './pairs.js';
-import type { Recipe } from './recipe.js';
+import { mayMove, type Recipe } from './recipe.js';
 import { Refusal } from './refusal.js';
 import { type Rows, replayedRows, storedRows } from './rows.js';
+import { judgeTotals, type Regroup } from './totals.js';
 
 /** The view's rows are staged as they are. They differ from the stored rows only in columns that are blank there. */
 export interface Fill {
@@ -37,7 +37,7 @@ export interface Merge extends Judging {
   readonly kind: 'merge';
 }
 
-export type Method = Fill | Merge;
+export type Method = Fill | Merge | Regroup;
 
 export interface MethodChoice {
   readonly method: Method;
@@ -160,14 +160,14 @@ function learnFrom({ recipe, mutations }: Portion, judging: Judging, census: Cen
   return { ...judging, redefined, formerEnums };
 }
 
-function uncovered({ flow, table, carried }: Recipe, what: string): Refusal {
-  const mayMove = columnsIn(table, table.partitionKey).some((key) => !carried.some(({ column }) => column === key));
+function uncovered(recipe: Recipe, what: string): Refusal {
+  const { flow } = recipe;
   const causes = [
     'messages have expired',
     flow.otherWriters.length > 0
       ? `${listSome(flow.otherWriters.map(fullName))} wrote them`
       : 'another writer added them',
-    ...(mayMove ? ['the view now puts them in another partition'] : []),
+    ...(mayMove(recipe) && recipe.engine.ttl.length > 0 ? ['their mended time is past the TTL'] : []),
   ];
   return new Refusal(`${what} cannot be rebuilt from ${fullName(flow.source)}: ${causes.join(', or ')}`);
 }
@@ -204,7 +204,7 @@ async function requireSameRows(
   const former = await readFormerPartitions(connection, portion, replayedRows(portion));
   if (former.length > 0) {
     throw new Refusal(
-      `it would gain ${rows} that partition ${listSome(former)} may hold already, under the key that an earlier view gave them. If the source covers that partition, drop it and use --allow-new-rows`,
+      `it would gain ${rows} that partition ${listSome(former)} may hold already, under the key that an earlier view gave them`,
     );
   }
   if (portion.allowNewRows) return;
@@ -262,6 +262,9 @@ export async function chooseMerge(
 
 /** The cheapest method that is safe. Throws a `Refusal` where there is none. */
 export async function chooseMethod(connection: Connection, portion: Portion): Promise<MethodChoice> {
+  const { merging } = portion.recipe;
+  if (merging)
+    return { method: { kind: 'regroup', merging }, effects: await judgeTotals(connection, portion, merging) };
   const blank = await readBlank(connection, portion);
   const fill = fillOf(portion, blank);
   const effects = fill && (await tryFill(connection, portion, replayedRows(portion), fill));

@@ -23,5 +23,18 @@ export function outcomeOf(
   status: PartitionOutcome['status'],
   details: Partial<PartitionOutcome> = {},
 ): PartitionOutcome {
-  return { id, status, reason: null, rows: storedRows, sourceRows, ...NO_EFFECTS, pauseSeconds: null, ...details };
+  const nothing = { ...NO_EFFECTS, reason: null, together: [], dependents: [], pauseSeconds: null };
+  return { id, status, rows: storedRows, sourceRows, ...nothing, ...details };
+}
+
+/** What became of a batch. */
+export type BatchOutcome = Pick<PartitionOutcome, 'status'> & Partial<PartitionOutcome>;
+
+/** An outcome for each of the batch's partitions. What is counted is given once, with the first. */
+export function outcomesOf(partitions: readonly Partition[], outcome: BatchOutcome): PartitionOutcome[] {
+  return partitions.map((partition, index) => {
+    const together = partitions.flatMap(({ id }) => (id === partition.id ? [] : id));
+    const counted = index > 0 && { newRows: 0, withheld: [], pauseSeconds: null };
+    return outcomeOf(partition, outcome.status, { ...outcome, together, ...counted });
+  });
 }

@@ -9,8 +9,8 @@ import type { Column } from '../model/table.js';
 import { familyOf, isNumeric, parseType } from '../sql/types.js';
 import { defaultOf, isSame, typed, type Values, without } from './columns.js';
 import type { Portion } from './job.js';
-import { storedColumns } from './recipe.js';
 import { aliasOf, type Retries, replayedRows, storedRows } from './rows.js';
+import { storedColumns } from './storage.js';
 
 export interface Matching {
   /** The replayed columns that differ between the two sides. The others recognize the rows. */

@@ -1,4 +1,4 @@
-// The backfill of one partition, as a list of actions. `execute.ts` runs the list and `script.ts` prints it, so the
+// The backfill of one batch of partitions, as a list of actions. `execute.ts` runs the list and `script.ts` prints it, so the
 // command and the files make the same checks in the same order.
 import { safeToStop } from '../apply/consumer.js';
 import { pauseSteps } from '../apply/pause.js';
@@ -10,24 +10,29 @@ import { IN_FLIGHT_SECONDS } from '../check/measure/rows/same-row.js';
 import { engineSettings } from '../model/engine.js';
 import type { Flow } from '../model/flow.js';
 import { type Step, step } from '../model/step.js';
-import { type Column, fullName, type TableName } from '../model/table.js';
+import { type Column, fullName, type Table, type TableName } from '../model/table.js';
+import { listSome } from '../model/text.js';
 import { printEngine } from '../sql/definition.js';
 import { onCluster, quoteName, quoteString, quoteTable } from '../sql/quote.js';
 import { countsDiffer } from './compare.js';
 import * as guards from './guards.js';
-import { ALL_TIME, type Job, type Partition, type Period, type Portion } from './job.js';
+import { ALL_TIME, type Batch, isInPartitions, type Job, type Period, type Portion } from './job.js';
 import { rebuiltRows } from './judge.js';
 import { type Method, onlyFills } from './method.js';
-import { storedColumns } from './recipe.js';
 import { replayedRows, storedRows } from './rows.js';
-import { type Task, tablesRead } from './task.js';
+import { type Storage, storedColumns } from './storage.js';
+import { type Swap, swapStep } from './swap.js';
+import { swappable, type Task, tablesRead } from './task.js';
+import { rebuiltTotals } from './totals.js';
 
 /** What it means if a check fails: the partition cannot be done, or was edited or written to meanwhile. */
 export type Setback = 'refused' | 'edited' | 'written' | 'busy';
 
 export type BackfillAction =
-  | { readonly kind: 'run' | 'fence' | 'unfence' | 'swap'; readonly step: Step }
-  | { readonly kind: 'pause' | 'resume' }
+  | { readonly kind: 'run' | 'swap'; readonly step: Step }
+  | { readonly kind: 'fence' | 'unfence'; readonly step: Step; readonly fence: ChangedSetting }
+  /** `rollups` stages the rollups, unless those that are staged already still hold. */
+  | { readonly kind: 'pause' | 'resume' | 'rollups' }
   /** `stageActions` takes its place, once a method is chosen. */
   | { readonly kind: 'stage'; readonly portion: Portion }
   | {
@@ -37,7 +42,7 @@ export type BackfillAction =
       /** `newRows` is how many rows the staging has added so far. */
       readonly preconditions: (newRows: number) => readonly Precondition[];
     }
-  /** The one check that follows the swap. */
+  /** The one check that follows a swap. */
   | { readonly kind: 'audit'; readonly precondition: Precondition; readonly undone: string };
 
 /**
@@ -48,13 +53,13 @@ export type BackfillAction =
  */
 export type Timing = { readonly kind: 'ahead' | 'paused' } | { readonly kind: 'split'; readonly rounds: number };
 
-export function timingOf({ recipe, writers }: Task, { isLive }: Partition): Timing {
+export function timingOf({ recipe, writers }: Task, { isLive }: Batch): Timing {
   if (writers.consumers.length === 0) return { kind: 'ahead' };
   if (recipe.splitTime) return { kind: 'split', rounds: isLive ? 3 : 1 };
   return { kind: isLive ? 'paused' : 'ahead' };
 }
 
-/** One try at one partition. */
+/** One try at one batch. */
 export interface BackfillAttempt {
   readonly task: Task;
   readonly job: Job;
@@ -79,7 +84,7 @@ export const SPILL = 'max_bytes_before_external_sort = 1000000000, max_bytes_bef
 
 const ROWS_CHANGED = 'the source does not give the stored rows (drift backfill says why)';
 
-export function fenceOf({ recipe: { table, flow }, catalog }: Task): ChangedSetting {
+export function fenceOf({ recipe: { flow, table: target }, catalog }: Task, table = target): ChangedSetting {
   const was = engineSettings(table).get(FENCE) ?? null;
   return { table, setting: FENCE, was, ddlCluster: ddlCluster(table, flow.cluster, catalog) };
 }
@@ -100,19 +105,24 @@ const check = (note: string, setback: Setback, preconditions: readonly Precondit
   preconditions: () => preconditions,
 });
 
+export const createLike = ({ table, engine }: Storage, staging: TableName): string =>
+  `CREATE TABLE ${quoteTable(staging)} AS ${quoteTable(table)}\nENGINE = ${printEngine(engine)}`;
+
 export const createStaging = ({ job: { recipe }, staging }: BackfillAttempt): BackfillAction =>
-  run(
-    `CREATE TABLE ${quoteTable(staging)} AS ${quoteTable(recipe.table)}\nENGINE = ${printEngine(recipe.engine)}`,
-    `Create a staging table like ${fullName(recipe.table)}. No view reads it.`,
-  );
+  run(createLike(recipe, staging), `Create a staging table like ${fullName(recipe.table)}. No view reads it.`);
 
 export const dropOwnTables = ({ task, staging, notes }: BackfillAttempt): Step[] =>
   [staging, notes].map((table) => step(dropOwnTable(table, task.catalog.version), 'Remove a table of this backfill.'));
 
-function insertInto(staging: TableName, columns: readonly Column[], select: string, note: string): BackfillAction {
-  const settings = `insert_deduplicate = 0, insert_allow_materialized_columns = 1, ${SPILL}`;
-  const names = columns.map(({ name }) => quoteName(name)).join(', ');
-  return run(`INSERT INTO ${quoteTable(staging)} (${names})\nSETTINGS ${settings}\n${select}`, note);
+/** With no columns given, the SELECT has all of them. */
+export function insertSql(table: TableName, columns: readonly Column[], select: string, ...more: string[]): string {
+  const settings = [
+    'insert_deduplicate = 0, insert_allow_materialized_columns = 1, max_partitions_per_insert_block = 0',
+    SPILL,
+    ...more,
+  ];
+  const names = columns.length > 0 ? ` (${columns.map(({ name }) => quoteName(name)).join(', ')})` : '';
+  return `INSERT INTO ${quoteTable(table)}${names}\nSETTINGS ${settings.join(', ')}\n${select}`;
 }
 
 /** What a `stage` action stands for. The first action writes, and any others check what it wrote. */
@@ -132,24 +142,22 @@ export function stageActions(
       : 'the rows';
   if (method.kind === 'fill') {
     return [
-      insertInto(staging, replayed, replayedRows(portion)(replayed), `Stage ${which} by replaying the view.`),
+      run(insertSql(staging, replayed, replayedRows(portion)(replayed)), `Stage ${which} by replaying the view.`),
       check('Stop unless that only fills blanks.', 'written', [
         onlyFills(portion, storedRows(portion, staging), method),
       ]),
     ];
   }
-  const select = rebuiltRows(
-    portion,
-    method,
-    (unsafe) => `throwIf(${unsafe}, ${quoteString(`drift guard: ${ROWS_CHANGED}`)})`,
-  );
+  const stopIf = (unsafe: string): string => `throwIf(${unsafe}, ${quoteString(`drift guard: ${ROWS_CHANGED}`)})`;
+  const select =
+    method.kind === 'merge' ? rebuiltRows(portion, method, stopIf) : rebuiltTotals(portion, method.merging, stopIf);
   const note = `Stage ${which}: each stored row, with its blanks filled and its losses mended by a replay of the view.`;
-  return [insertInto(staging, storedColumns(table), select, note)];
+  return [run(insertSql(staging, storedColumns(table), select), note)];
 }
 
 /** Other replicas may have written rows that this one has yet to fetch. */
-const syncReplicas = ({ recipe }: Task): BackfillAction[] =>
-  tablesRead(recipe)
+const syncReplicas = ({ recipe, rollups }: Task): BackfillAction[] =>
+  [...tablesRead(recipe), ...swappable(rollups)]
     .filter(({ engine }) => engine.startsWith('Replicated'))
     .map((one) => run(`SYSTEM SYNC REPLICA ${quoteTable(one)} LIGHTWEIGHT`, 'Fetch what other replicas wrote.'));
 
@@ -158,7 +166,7 @@ function stagingActions({ job, timing, notes }: BackfillAttempt): { early: Backf
   const stage = (period: Period): BackfillAction => ({ kind: 'stage', portion: { ...job, period } });
   const takeNote = (round: number): BackfillAction =>
     run(
-      `INSERT INTO ${quoteTable(notes)}\nSELECT ${round}, now() - ${round === 0 ? IN_FLIGHT_SECONDS : CATCH_UP_SECONDS}, * FROM (${guards.blocksQuery(job.recipe.table, job.partition.id)})`,
+      `INSERT INTO ${quoteTable(notes)}\nSELECT ${round}, now() - ${round === 0 ? IN_FLIGHT_SECONDS : CATCH_UP_SECONDS}, * FROM (${guards.blocksQuery(job.recipe.table, job.batch.ids)})`,
       'Note a time that no row is in flight from, and the blocks that the partition has.',
     );
   if (timing.kind !== 'split') {
@@ -177,16 +185,16 @@ function stagingActions({ job, timing, notes }: BackfillAttempt): { early: Backf
 /** The partition has all its rows in the staging table, and nothing has written to it unseen. */
 function completeness({ job, timing, staging, notes }: BackfillAttempt): {
   counted: BackfillAction;
-  untouched: BackfillAction;
+  untouched: Precondition;
 } {
-  const { recipe, partition } = job;
+  const { recipe, batch } = job;
   const whole = { ...job, period: ALL_TIME };
   const problem =
     'the staged rows are not as many as the stored ones: something else writes to it, or a mended value belongs in another partition';
   // Rows that arrive in a split partition are staged too, so there it is the count that shows a stray one.
   const blocks = timing.kind === 'split' ? 'first_block' : '(first_block, last_block)';
   const sameBlocks = someRows(
-    `(${guards.blocksQuery(recipe.table, partition.id)})`,
+    `(${guards.blocksQuery(recipe.table, batch.ids)})`,
     [`${blocks} IN (SELECT ${blocks} FROM ${quoteTable(notes)} WHERE round = 0)`],
     'something else wrote to it while it was staged',
   );
@@ -196,43 +204,48 @@ function completeness({ job, timing, staging, notes }: BackfillAttempt): {
       note: 'Stop unless every stored row is staged.',
       setback: 'written',
       preconditions: (newRows) => [
-        { problem, violations: countsDiffer(whole, storedRows(whole, staging), newRows) },
+        // Rows that add up are fewer once they are staged.
+        ...(recipe.merging ? [] : [{ problem, violations: countsDiffer(whole, storedRows(whole, staging), newRows) }]),
         // Some releases take an empty staging table for an order to empty the partition.
-        someRows(
-          quoteTable(staging),
-          [`_partition_id = ${quoteString(partition.id)}`],
-          'the source gives no row for it',
-        ),
+        someRows(quoteTable(staging), [isInPartitions(batch.ids)], 'the source gives no row for it'),
       ],
     },
-    untouched: check('Stop if something else has written to the partition.', 'written', [sameBlocks]),
+    untouched: sameBlocks,
   };
 }
 
-export function protocolOf(attempt: BackfillAttempt): BackfillAction[] {
-  const { task, job, timing, staging, notes, knownEdits, stored } = attempt;
-  const { recipe, catalog, writers, distributed } = task;
-  const { flow, table } = recipe;
-  const { id } = job.partition;
-  const fence = fenceOf(task);
-  const paused = pauseSteps(writers.consumers, flow.cluster, catalog).map((one) => one.table);
-  const { early, late } = stagingActions(attempt);
-  const { counted, untouched } = completeness(attempt);
-  const definitions = guards.sameDefinitions(flow, stored ?? flow);
-  const noEdits = tablesRead(recipe).map((one, index) => guards.noNewEdits(one, knownEdits[index] ?? []));
-  const finished = tablesRead(recipe).map(guards.mutationsFinished);
-  const undone = guards.undoneEdits(table, id, knownEdits[0] ?? []);
-  const unedited = check('Stop if rows were updated or deleted meanwhile.', 'edited', noEdits);
-  const countedIf = (kind: Timing['kind']): BackfillAction[] => (timing.kind === kind ? [counted] : []);
+const pausedTables = ({ recipe, writers, catalog }: Task): TableName[] =>
+  pauseSteps(writers.consumers, recipe.flow.cluster, catalog).map(({ table }) => table);
 
+const definitionsOf = ({ job: { recipe }, stored }: BackfillAttempt): Precondition[] => [
+  ...guards.sameDefinitions(recipe.flow, stored ?? recipe.flow),
+  ...tablesRead(recipe).map(guards.mutationsFinished),
+];
+
+const noEditsOf = ({ job, knownEdits }: BackfillAttempt): Precondition[] =>
+  tablesRead(job.recipe).map((one, index) => guards.noNewEdits(one, knownEdits[index] ?? []));
+
+const UNEDITED = 'Stop if rows were updated or deleted meanwhile.';
+
+/** What has to be so at the start. A command has just read the catalog, so it asks once for all its batches. */
+export function openingChecks(attempt: BackfillAttempt): BackfillAction[] {
+  const { recipe, writers, catalog } = attempt.task;
   return [
     check('Stop unless the flow is as this backfill knows it, and is safe to pause.', 'refused', [
-      ...definitions,
+      ...definitionsOf(attempt),
       ...tablesRead(recipe).map(guards.allRowsVisible),
-      ...finished,
-      ...writers.consumers.flatMap((consumer) => safeToStop(consumer, 'detach', flow.cluster, catalog)),
+      ...writers.consumers.flatMap((consumer) => safeToStop(consumer, 'detach', recipe.flow.cluster, catalog)),
     ]),
-    unedited,
+    check(UNEDITED, 'edited', noEditsOf(attempt)),
+  ];
+}
+
+/** Up to where every row is staged and the consumer stands still. */
+export function preparation(attempt: BackfillAttempt): BackfillAction[] {
+  const { task, job, timing, notes } = attempt;
+  const { early, late } = stagingActions(attempt);
+  const { counted } = completeness(attempt);
+  return [
     createStaging(attempt),
     run(
       `CREATE TABLE ${quoteTable(notes)} (round UInt8, cutoff DateTime, first_block Int64, last_block Int64) ENGINE = Memory`,
@@ -240,60 +253,99 @@ export function protocolOf(attempt: BackfillAttempt): BackfillAction[] {
     ),
     ...syncReplicas(task),
     ...early,
-    ...countedIf('ahead'),
-    unedited,
+    ...(timing.kind === 'ahead' ? [counted] : []),
+    // While rows arrive, rollups that were staged now would have to be staged again.
+    ...(timing.kind === 'paused' || (job.batch.isLive && task.writers.consumers.length > 0)
+      ? []
+      : [{ kind: 'rollups' } as const]),
     // Whoever detached a consumer may have dropped a view since, and would not expect a backfill to attach it.
     check(
       'Stop if the consumer is not running.',
       'refused',
-      paused.map((one) =>
+      pausedTables(task).map((one) =>
         someRows('system.tables', [named(one)], `something else has detached or dropped ${fullName(one)}`),
       ),
     ),
     { kind: 'pause' },
-    ...distributed.map((one) =>
-      run(`SYSTEM FLUSH DISTRIBUTED ${quoteTable(one)}${onCluster(flow.cluster)}`, 'Deliver the queued rows.'),
+    ...task.distributed.map((one) =>
+      run(
+        `SYSTEM FLUSH DISTRIBUTED ${quoteTable(one)}${onCluster(job.recipe.flow.cluster)}`,
+        'Deliver the queued rows.',
+      ),
     ),
     ...syncReplicas(task),
     ...late,
-    ...countedIf('paused'),
-    {
-      kind: 'fence',
-      step: step(
-        restoreSetting({ ...fence, was: '0' }),
-        'Until the swap is over, answer every insert with an error, since its rows would be lost.',
-      ),
-    },
-    check('Stop if an insert is still under way.', 'busy', [guards.noRunningInserts(table, flow.cluster, catalog)]),
+    ...(timing.kind === 'paused' ? [counted] : []),
+    { kind: 'rollups' },
+  ];
+}
+
+export const swapOf = ({ job, staging, knownEdits }: BackfillAttempt): Swap => ({
+  table: job.recipe.table,
+  staging,
+  ids: job.batch.ids,
+  knownEdits: knownEdits[0] ?? [],
+});
+
+function audit({ table, ids, knownEdits }: Swap): BackfillAction {
+  const undone = guards.undoneEdits(table, ids, knownEdits);
+  const problem = `an UPDATE or a DELETE of ${fullName(table)} came in the instant of the swap, which has undone it in partition ${listSome(ids)}. Run it again`;
+  return { kind: 'audit', undone, precondition: { problem, violations: `SELECT count() FROM ${undone}` } };
+}
+
+/**
+ * What follows the `preparation`. `swaps` are the target's and then the rollups', each after those that it reads.
+ * They are made in the opposite order: until a table is swapped, it shows what its rollups held before.
+ */
+export function swapping(
+  attempt: BackfillAttempt,
+  swaps: readonly Swap[],
+  rollupsUnwritten: readonly Precondition[] = [],
+): BackfillAction[] {
+  const { task, timing } = attempt;
+  const { counted, untouched } = completeness(attempt);
+  const fences = swaps.map(({ table }) => fenceOf(task, table));
+  const rollups = swaps.slice(1);
+  return [
+    ...fences.map((fence): BackfillAction => {
+      const note = 'Until the swap is over, answer every insert with an error, since its rows would be lost.';
+      return { kind: 'fence', fence, step: step(restoreSetting({ ...fence, was: '0' }), note) };
+    }),
+    check(
+      'Stop if an insert is still under way.',
+      'busy',
+      swaps.map(({ table }) => guards.noRunningInserts(table, task.recipe.flow.cluster, task.catalog)),
+    ),
     ...syncReplicas(task),
-    ...countedIf('split'),
-    untouched,
+    ...(timing.kind === 'split' ? [counted] : []),
+    check('Stop if something else has written to the partition.', 'written', [untouched, ...rollupsUnwritten]),
     check('Stop unless the flow is still the same, and stands still.', 'refused', [
-      ...definitions,
-      ...finished,
-      isFenced(table),
-      ...paused.map((one) =>
+      ...definitionsOf(attempt),
+      ...rollups.flatMap(({ table }) => sameRollup(task, table)),
+      ...swaps.map(({ table }) => isFenced(table)),
+      ...pausedTables(task).map((one) =>
         noRow('system.tables', [named(one)], `something attached ${fullName(one)} during the pause`),
       ),
     ]),
     // No fence holds a mutation back, so this look comes last.
-    unedited,
-    {
-      kind: 'swap',
-      step: step(
-        `ALTER TABLE ${quoteTable(table)} REPLACE PARTITION ID ${quoteString(id)} FROM ${quoteTable(staging)}`,
-        'Swap the partition in one step. No view that reads the target sees these rows.',
-      ),
-    },
-    { kind: 'unfence', step: step(restoreSetting(fence), 'Take inserts again.') },
+    check(UNEDITED, 'edited', [
+      ...noEditsOf(attempt),
+      ...rollups.map(({ table, knownEdits }) => guards.noNewEdits(table, knownEdits)),
+    ]),
+    ...swaps.toReversed().map((swap): BackfillAction => ({ kind: 'swap', step: swapStep(swap, task.catalog) })),
+    ...fences.toReversed().map(
+      (fence): BackfillAction => ({
+        kind: 'unfence',
+        fence,
+        step: step(restoreSetting(fence), 'Take inserts again.'),
+      }),
+    ),
     { kind: 'resume' },
-    {
-      kind: 'audit',
-      undone,
-      precondition: {
-        problem: `an UPDATE or a DELETE of ${fullName(table)} came in the instant of the swap, which has undone it in partition ${id}. Run it again`,
-        violations: `SELECT count() FROM ${undone}`,
-      },
-    },
+    ...swaps.map(audit),
   ];
 }
+
+const sameRollup = ({ rollups }: Task, table: Table): Precondition[] =>
+  rollups
+    .flatMap((rollup) => (rollup.table === table ? rollup.feeds : []))
+    .flatMap(({ view }) => guards.sameDefinitions({ mapping: view, storage: table }));

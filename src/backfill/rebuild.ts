@@ -8,29 +8,38 @@ import type { PartitionOutcome } from '../model/backfill.js';
 import { messageOf } from '../model/error.js';
 import type { Progress } from '../model/progress.js';
 import { fullName, type TableName } from '../model/table.js';
-import { formatCount } from '../model/text.js';
+import { formatCount, listSome } from '../model/text.js';
 import { quoteTable } from '../sql/quote.js';
 import { Execution, type Session, Stopped, Unfinished } from './execute.js';
-import type { Partition, Permissions } from './job.js';
-import { outcomeOf } from './outcome.js';
+import type { Batch, Partition, Permissions } from './job.js';
+import { decideBatch } from './moves.js';
+import type { BatchOutcome } from './outcome.js';
 import { fenceOf, type Timing, timingOf } from './protocol.js';
 import { Refusal, reasonToRefuse } from './refusal.js';
 import { hasNewBlocks } from './survey.js';
-import { type Task, tablesRead } from './task.js';
+import { swappable, type Task, tablesRead } from './task.js';
 
 const ATTEMPTS = 3;
 const PROGRESS_MS = 1000;
 
 /** Refuses unless this user can finish the task. */
-export function requireGrantsFor(connection: Connection, { recipe, writers, distributed }: Task): Promise<void> {
+export function requireGrantsFor(
+  connection: Connection,
+  { recipe, writers, distributed, rollups }: Task,
+): Promise<void> {
   const { table, flow } = recipe;
-  const replicated = tablesRead(recipe).filter(({ engine }) => engine.startsWith('Replicated'));
+  const replicated = [...tablesRead(recipe), ...swappable(rollups)].filter(({ engine }) =>
+    engine.startsWith('Replicated'),
+  );
   return requireGrants(connection, [
     ...lockGrants(table),
     ...pauseGrants(writers.consumers, flow.cluster),
     ...grantOn({ database: table.database }, 'SELECT'),
-    ...grantOn(table, 'ALTER DELETE', 'ALTER SETTINGS'),
-    { privilege: 'TABLE ENGINE', parameter: recipe.engine.name },
+    ...[recipe, ...rollups.flatMap(({ merging }) => merging ?? [])].flatMap((storage) => [
+      ...grantOn(storage.table, 'SELECT', 'INSERT', 'ALTER DELETE', 'ALTER SETTINGS'),
+      { privilege: 'TABLE ENGINE', parameter: storage.engine.name },
+    ]),
+    ...(rollups.length > 0 ? [{ privilege: 'TABLE ENGINE', parameter: 'MergeTree' }] : []),
     ...['mutations', 'parts', 'parts_columns', 'processes'].flatMap((name) =>
       grantOn({ database: 'system', name }, 'SELECT'),
     ),
@@ -41,32 +50,33 @@ export function requireGrantsFor(connection: Connection, { recipe, writers, dist
 }
 
 /** How to try again after a refusal that other writers may have caused, or `null` where it stands. */
-async function nextTiming(connection: Connection, task: Task, partition: Partition, tried: Timing, error: Refusal) {
+async function nextTiming(connection: Connection, task: Task, batch: Batch, tried: Timing, error: Refusal) {
   const setback = error instanceof Stopped ? error.setback : null;
   if (setback === 'edited' || setback === 'busy') return tried;
   if (setback === 'refused' || tried.kind === 'paused') return null;
   if (setback === 'written') return { kind: 'paused' } as const;
-  if (!(await hasNewBlocks(connection, task.recipe.table, partition))) return null;
+  if (!(await hasNewBlocks(connection, task.recipe.table, batch))) return null;
   // Rows that are split by their load time stand still already, unless one was loaded outside the survey's bounds.
   const { splitTime, loadTime } = task.recipe;
-  if (tried.kind === 'split' && splitTime?.from === loadTime?.name) return partition.loaded ? tried : null;
+  if (tried.kind === 'split' && splitTime?.from === loadTime?.name) return batch.loaded ? tried : null;
   return { kind: 'paused' } as const;
 }
 
-/** `failure` is an error that the next partition would meet too. */
-async function rebuildPartition(session: Session, task: Task, surveyed: Partition, permissions: Permissions) {
+/** `failure` is an error that the next batch would meet too. */
+async function rebuildBatch(session: Session, task: Task, surveyed: Batch, permissions: Permissions) {
   const { connection, lock } = session;
   const { recipe } = task;
   const executions: Execution[] = [];
-  const end = (reason: string | null, failure?: unknown): { outcome: PartitionOutcome; failure: unknown } => {
+  const end = (reason: string | null, failure?: unknown): { outcome: BatchOutcome; failure: unknown } => {
     const pauses = executions.flatMap(({ pauseSeconds }) => pauseSeconds ?? []);
     const pauseSeconds = pauses.length > 0 ? pauses.reduce((sum, seconds) => sum + seconds) : null;
     const swapped = executions.find(({ isSwapped }) => isSwapped);
     const status = swapped ? 'rebuilt' : reason ? 'refused' : 'failed';
-    return { outcome: outcomeOf(surveyed, status, { ...swapped?.effects, reason, pauseSeconds }), failure };
+    const dependents = swapped?.dependents ?? [];
+    return { outcome: { ...swapped?.effects, status, reason, dependents, pauseSeconds }, failure };
   };
   try {
-    let [partition, timing] = [surveyed, timingOf(task, surveyed)];
+    let [batch, timing] = [surveyed, timingOf(task, surveyed)];
     for (;;) {
       const [mutations, ...others] = await Promise.all([
         readMutations(connection, recipe.table),
@@ -76,7 +86,7 @@ async function rebuildPartition(session: Session, task: Task, surveyed: Partitio
       ]);
       const execution = new Execution(session, {
         task,
-        job: { ...permissions, recipe, partition, mutations },
+        job: { ...permissions, recipe, batch, mutations },
         timing,
         staging: lock.ownTable(),
         notes: lock.ownTable('notes'),
@@ -88,9 +98,9 @@ async function rebuildPartition(session: Session, task: Task, surveyed: Partitio
         return end(null);
       } catch (error) {
         const mayRetry = error instanceof Refusal && executions.length < ATTEMPTS;
-        const next = mayRetry ? await nextTiming(connection, task, partition, timing, error) : null;
+        const next = mayRetry ? await nextTiming(connection, task, batch, timing, error) : null;
         if (!next) throw error;
-        [partition, timing] = [{ ...partition, loaded: undefined }, next];
+        [batch, timing] = [{ ...batch, loaded: undefined }, next];
       }
     }
   } catch (error) {
@@ -124,44 +134,50 @@ function watchStaging(connection: Connection, staging: TableName, show: (rows: n
   };
 }
 
-/** A refusal moves on to the next partition, and an error stops. No interrupt may cut `connection`. */
+/** A refusal moves on to the next batch, and an error stops. No interrupt may cut `connection`. */
 export async function rebuildPartitions(
   connection: Connection,
   task: Task,
-  partitions: readonly Partition[],
+  batches: readonly (readonly Partition[])[],
   options: Permissions & { signal?: AbortSignal | undefined; onProgress?: Progress | undefined },
 ): Promise<{ outcomes: PartitionOutcome[]; failure: string | null }> {
-  const { allowNewRows, overwrite, signal, onProgress } = options;
+  const { signal, onProgress, ...permissions } = options;
   const { table, flow } = task.recipe;
   const lock = await takeLock(
     connection,
     task.catalog,
     {
       target: table,
-      tables: [flow.source, flow.target],
+      tables: [flow.source, flow.target, ...swappable(task.rollups)],
       consumers: task.writers.consumers,
       cluster: flow.cluster,
-      settings: [fenceOf(task)],
+      settings: [table, ...swappable(task.rollups)].map((one) => fenceOf(task, one)),
     },
     onProgress,
   );
   const outcomes: PartitionOutcome[] = [];
-  const total = partitions.reduce((sum, { sourceRows }) => sum + sourceRows, 0);
-  const startedAt = performance.now();
+  const session = { connection, signal, lock };
+  const rowsOf = (partitions: readonly Partition[]): number => partitions.reduce((sum, one) => sum + one.sourceRows, 0);
+  const [total, startedAt] = [rowsOf(batches.flat()), performance.now()];
   let done = 0;
   let failure: unknown;
-  for (const [index, partition] of partitions.entries()) {
+  for (const [index, partitions] of batches.entries()) {
     const show = (staged: number): void => {
-      const rows = done + Math.min(staged, partition.sourceRows);
+      const rows = done + Math.min(staged, rowsOf(partitions));
       const amount = `${formatCount(rows)} of ${formatCount(total)} rows${timeLeft(startedAt, rows, total)}`;
-      onProgress?.(`${fullName(table)}: rebuilding ${partition.id} (${index + 1} of ${partitions.length}), ${amount}`);
+      const ids = listSome(partitions.map(({ id }) => id));
+      onProgress?.(`${fullName(table)}: rebuilding ${ids} (${index + 1} of ${batches.length}), ${amount}`);
     };
     const stopWatching = onProgress && watchStaging(connection, lock.ownTable(), show);
-    const result = await rebuildPartition({ connection, signal, lock }, task, partition, { allowNewRows, overwrite });
+    const decided = await decideBatch(task.recipe, partitions, permissions, async (batch, allowed) => {
+      if (failure) return { status: 'skipped', reason: 'not reached' };
+      const result = await rebuildBatch(session, task, batch, allowed);
+      failure = result.failure;
+      return result.outcome;
+    });
     stopWatching?.();
-    outcomes.push(result.outcome);
-    done += partition.sourceRows;
-    failure = result.failure;
+    outcomes.push(...decided);
+    done += rowsOf(partitions);
     if (failure) break;
   }
   await lock.release({ keep: failure instanceof Unfinished }).catch((error: unknown) => {

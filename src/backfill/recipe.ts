@@ -6,26 +6,22 @@ import { type Output, readView } from '../check/view/read-view.js';
 import { columnTerm } from '../check/view/resolve.js';
 import type { Term } from '../check/view/term.js';
 import type { Value } from '../check/view/value.js';
-import { withoutReplication } from '../model/engine.js';
 import type { Flow } from '../model/flow.js';
-import { type Column, type Engine, findColumn, fullName, sameTable, type Table } from '../model/table.js';
+import { type Column, findColumn, fullName, sameTable, type Table } from '../model/table.js';
 import { listSome } from '../model/text.js';
-import { Cursor } from '../sql/cursor.js';
-import { printEngine, whatIsLost } from '../sql/definition.js';
 import { familyOf, parseType } from '../sql/types.js';
 import { namesOf, without } from './columns.js';
 import type { Reading } from './losses.js';
+import { fedColumns, type Merging, mergingOf } from './merging.js';
 import { Refusal } from './refusal.js';
 import { type StandIn, standInsOf } from './stand-ins.js';
+import { requireRunnable, type Storage, storageOf, storedColumns } from './storage.js';
 
 /** What has to be known of a flow to rebuild its partitions. Columns are the target's, unless said otherwise. */
-export interface Recipe {
+export interface Recipe extends Storage {
   readonly flow: Flow;
-  /** The local table of the target, and its engine without replication. */
-  readonly table: Table;
-  readonly engine: Engine;
-  /** Set for a ReplacingMergeTree, which holds one row for each sorting key. */
-  readonly replacing: { readonly version: Column | undefined; readonly isDeleted: Column | undefined } | null;
+  /** Set where rows add up to totals, in the view or in the target. Totals are then compared, and not single rows. */
+  readonly merging: Merging | null;
   /** Where the target keeps the messages itself: its column for each column that the view reads. */
   readonly ownMessages: ReadonlyMap<string, Column> | null;
   /** The view yields them. */
@@ -47,33 +43,9 @@ export interface Recipe {
   readonly splitTime: Pick<Carried, 'column' | 'from'> | undefined;
 }
 
-/** The expressions of a partition or sorting key. */
-export function keyParts(key: string): string[] {
-  const cursor = new Cursor(key);
-  cursor.take('TUPLE');
-  const bracketed = cursor.sees('(') ? cursor.skip() : null;
-  const inside = new Cursor(bracketed && cursor.done ? key.slice(bracketed.start + 1, bracketed.end - 1) : key);
-  return inside.done ? [] : inside.list(() => inside.text(inside.skipTo(',')).replace(/ DESC$/, ''));
-}
-
-export const storedColumns = ({ columns }: Table): Column[] =>
-  columns.filter(({ defaultKind }) => defaultKind !== 'ALIAS' && defaultKind !== 'EPHEMERAL');
-
-function engineOf({ storage, mapping }: Flow): Engine {
-  const engine = storage.definition.engine && withoutReplication(storage.definition.engine);
-  if (engine?.name !== 'MergeTree' && engine?.name !== 'ReplacingMergeTree')
-    throw new Refusal(
-      `it is a ${storage.engine} table, and only MergeTree and ReplacingMergeTree rows can be compared`,
-    );
-  for (const [owner, definition] of [
-    [mapping, mapping.select],
-    [storage, printEngine(engine)],
-  ] as const) {
-    const lost = whatIsLost(definition);
-    if (lost) throw new Refusal(`${fullName(owner)} holds ${lost}, so its definition cannot be run again`);
-  }
-  return engine;
-}
+/** Whether a mended value can put a row in another partition. */
+export const mayMove = ({ table, carried }: Recipe): boolean =>
+  columnsIn(table, table.partitionKey).some((key) => !carried.some(({ column }) => column === key));
 
 function ownMessagesOf({ intake, source, target, storage, keptColumns }: Flow): Recipe['ownMessages'] {
   if (intake.connector) throw new Refusal('a connector fills it, and no table keeps its messages');
@@ -115,11 +87,7 @@ function readingOf(outputs: readonly Output[]): Reading {
 /** Sorts the target's columns by what a replay makes of them. `isKnown` says which source columns a replay has. */
 function classify(table: Table, outputs: readonly Output[], isKnown: (sourceColumn: string) => boolean) {
   const yielded = outputs.filter(({ isDefault }) => !isDefault);
-  // ClickHouse discards an output that is named after a MATERIALIZED or ALIAS column.
-  const fed = table.columns.filter(
-    ({ name, defaultKind }) =>
-      yielded.some((one) => one.name === name) && defaultKind !== 'MATERIALIZED' && defaultKind !== 'ALIAS',
-  );
+  const fed = fedColumns(table, outputs);
   const unsteady = yielded
     .filter(({ term }) => !term.isDeterministic || ![...term.columns].every(isKnown))
     .map(({ name }) => name);
@@ -145,9 +113,12 @@ function classify(table: Table, outputs: readonly Output[], isKnown: (sourceColu
 /** Throws a `Refusal` where the flow cannot be backfilled at all. */
 export function recipeOf(flow: Flow, timeColumn?: string): Recipe {
   const { source, storage: table, mapping } = flow;
-  const [ownMessages, engine] = [ownMessagesOf(flow), engineOf(flow)];
-  const { outputs, aggregates, isRowForRow } = readView(flow);
-  if (aggregates)
+  const [ownMessages, storage] = [ownMessagesOf(flow), storageOf(table)];
+  requireRunnable(mapping, mapping.select);
+  const reading = readView(flow);
+  const { outputs, isRowForRow } = reading;
+  const addsUp = reading.aggregates || /Summing|Aggregating/.test(storage.engine.name);
+  if (addsUp && (storage.replacing || ownMessages))
     throw new Refusal(`${fullName(mapping)} merges the rows of each inserted block, so a replay gives other rows`);
   const columns = classify(table, outputs, (name) => ownMessages?.has(name) ?? true);
   const unplaced = columnsIn(table, table.partitionKey).filter((column) => columns.volatile.includes(column));
@@ -165,21 +136,19 @@ export function recipeOf(flow: Flow, timeColumn?: string): Recipe {
   const times = ownMessages
     ? storedColumns(table).flatMap((column) => (isTime(column) ? [{ column, from: column.name }] : []))
     : carried.filter(({ column, from }) => isTime(column) && isTime(findColumn(source, from)));
-  const [version, isDeleted] = engine.args.map(({ value }) => findColumn(table, value));
-  const replacing = engine.name === 'MergeTree' ? null : { version, isDeleted };
   return {
     ...columns,
+    ...storage,
     flow,
-    table,
-    engine,
-    replacing,
+    merging: addsUp ? mergingOf(storage, [reading]) : null,
     ownMessages,
     carried,
     isRowForRow,
     readings: new Map(columns.replayed.map((one) => [one, readingOf(outputs.filter(({ name }) => name === one.name))])),
     standIns: new Map(columns.replayed.map((one) => [one, standInsOf(one, outputs, carried)])),
     loadTime,
-    // A later row can replace an older one, so the rows of a ReplacingMergeTree cannot be split.
-    splitTime: replacing ? undefined : (times.find(({ from }) => from === loadTime?.name) ?? times[0]),
+    // Where a later row replaces an older one or adds to it, the rows cannot be split.
+    splitTime:
+      storage.replacing || addsUp ? undefined : (times.find(({ from }) => from === loadTime?.name) ?? times[0]),
   };
 }

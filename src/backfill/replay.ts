@@ -6,12 +6,12 @@ import { type Column, findColumn } from '../model/table.js';
 import type { Query, Select } from '../sql/ast.js';
 import { applyEdits, type Edit } from '../sql/edit.js';
 import { parseQuery } from '../sql/parse.js';
-import { quoteName, quoteString, quoteTable } from '../sql/quote.js';
+import { quoteName, quoteTable } from '../sql/quote.js';
 import { innerQuery, replaceSource } from '../sql/source.js';
 import { tokenize } from '../sql/tokens.js';
 import { isNullable, parseType } from '../sql/types.js';
 import { castTo } from './columns.js';
-import { atSecond, type Period, type Portion } from './job.js';
+import { atSecond, isInPartitions, type Period, type Portion } from './job.js';
 import type { Recipe } from './recipe.js';
 
 /** A tuple that goes through the view with each row, and says which row of the source it came from. */
@@ -37,7 +37,7 @@ export function within(
 }
 
 /** Lets the source's index skip what was loaded more than `margin` seconds before or after the partition's rows. */
-function nearPartition({ recipe: { loadTime }, partition: { loaded } }: Portion, margin: number): Condition {
+function nearPartition({ recipe: { loadTime }, batch: { loaded } }: Portion, margin: number): Condition {
   if (!loadTime || !loaded) return null;
   const [name, { first, last, asOf }] = [quoteName(loadTime.name), loaded];
   const between = `${name} >= ${atSecond(first - margin)} AND ${name} < ${atSecond(last + 1 + margin)}`;
@@ -54,7 +54,10 @@ export function isAmongSource(portion: Portion): Condition[] {
 }
 
 /** Those of these columns that the view's SELECT names. */
-export function mentioned<One extends Pick<Column, 'name'>>({ mapping }: Flow, columns: readonly One[]): One[] {
+export function mentioned<One extends Pick<Column, 'name'>>(
+  { mapping }: Pick<Flow, 'mapping'>,
+  columns: readonly One[],
+): One[] {
   const words = new Set(tokenize(mapping.select).map(({ value }) => value));
   return columns.filter(({ name }) => words.has(name));
 }
@@ -105,14 +108,14 @@ function passTag(query: Query, outer: readonly Select[] = []): Edit[] {
 }
 
 /** The view's SELECT in brackets, reading the SELECT `source` in place of its own source. */
-export function replay({ mapping: { select } }: Flow, source: string, hasOrigin: boolean): string {
+export function replay({ mapping: { select } }: Pick<Flow, 'mapping'>, source: string, hasOrigin: boolean): string {
   const edits = new Map(hasOrigin ? passTag(parseQuery(select)).map((edit) => [edit.start, edit]) : []);
   return `(\n${replaceSource(applyEdits(select, [...edits.values()]), `(${source})`)}\n)`;
 }
 
 /** A SELECT of the copies, as message and load time, that have a later copy or one that is stored outside the portion. */
 function accountedElsewhere(portion: Portion): string {
-  const { recipe, partition, period } = portion;
+  const { recipe, batch, period } = portion;
   const { flow, table, carried, splitTime } = recipe;
   const [source, message] = [quoteTable(flow.source), messageHash(recipe)];
   const ofPortion = `${message} IN (SELECT ${message} FROM ${source}${where(...isAmongSource(portion))})`;
@@ -121,7 +124,7 @@ function accountedElsewhere(portion: Portion): string {
     carried.map(({ column, from }) => ({ sql: castTo(quoteName(from), column), type: column.type })),
   );
   const stored = hashOf(carried.map(({ column }) => typedColumn(column)));
-  const isHere = allOf([`_partition_id = ${quoteString(partition.id)}`, ...within(period, splitTime?.column)]);
+  const isHere = allOf([isInPartitions(batch.ids), ...within(period, splitTime?.column)]);
   const isStoredElsewhere =
     carried.length === 0
       ? '0'

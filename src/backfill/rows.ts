@@ -3,10 +3,10 @@
 import { substitute } from '../check/measure/rows/substitute.js';
 import { columnTtls, hasPassed } from '../check/measure/rows/ttl.js';
 import type { Column, Table, TableName } from '../model/table.js';
-import { quoteName, quoteString, quoteTable } from '../sql/quote.js';
+import { quoteName, quoteTable } from '../sql/quote.js';
 import { castTo, defaultOf, type Values, zeroOf } from './columns.js';
-import type { Portion } from './job.js';
-import { keyParts, type Recipe } from './recipe.js';
+import { isInPartitions, type Portion } from './job.js';
+import type { Recipe } from './recipe.js';
 import {
   type Condition,
   copyItems,
@@ -18,6 +18,7 @@ import {
   where,
   within,
 } from './replay.js';
+import { keyParts, type Storage } from './storage.js';
 
 /** Gives a SELECT of these columns, each under its `aliasOf`. For a ReplacingMergeTree `_drift_versions` follows. */
 export type Rows = (columns: readonly Column[]) => string;
@@ -31,14 +32,14 @@ export function aliasOf({ columns }: Table, column: Column, prefix = '_drift'): 
 export const storedValue: Values = ({ name }) => quoteName(name);
 
 /** What each column gets, over the view's outputs. */
-export function replayedValues({ table, fed }: Recipe): Values {
+export function replayedValues({ table, fed }: Pick<Recipe, 'table' | 'fed'>): Values {
   const values: Values = (column) =>
     fed.includes(column) ? castTo(quoteName(column.name), column) : defaultOf(column, table, values);
   return values;
 }
 
 /** Rows that the TTL is about to delete count on neither side. A rule that merges rows fails the comparison. */
-export function unexpired({ table, engine }: Recipe, values: Values): string[] {
+export function unexpired({ table, engine }: Storage, values: Values): string[] {
   return engine.ttl.flatMap(({ action, deadline, where: only }) => {
     const isDue = hasPassed(substitute(deadline, table, values));
     return action === 'delete'
@@ -48,16 +49,20 @@ export function unexpired({ table, engine }: Recipe, values: Values): string[] {
 }
 
 /** A value past its column's TTL is reset here, whether or not a merge has got to it, so that none comes back. */
-function itemsOf({ table }: Recipe, columns: readonly Column[], values: Values): string[] {
+export function withinTtl({ table }: Storage, values: Values): Values {
   const deadlines = columnTtls(table);
-  return columns.map((column) => {
+  return (column) => {
     const deadline = deadlines.get(column);
     const isDue = deadline && hasPassed(substitute(deadline, table, values));
-    const value = isDue
+    return isDue
       ? castTo(`if(${isDue}, ${defaultOf(column, table, values)}, ${values(column)})`, column)
       : values(column);
-    return `${value} AS ${aliasOf(table, column)}`;
-  });
+  };
+}
+
+export function itemsOf(storage: Storage, columns: readonly Column[], values: Values): string[] {
+  const value = withinTtl(storage, values);
+  return columns.map((column) => `${value(column)} AS ${aliasOf(storage.table, column)}`);
 }
 
 interface Side {
@@ -68,14 +73,14 @@ interface Side {
   readonly age: readonly string[];
 }
 
-function rowsOf(recipe: Recipe, { from, values, filter, age }: Side, more: readonly string[] = []): Rows {
+function rowsOf(recipe: Storage, { from, values, filter, age }: Side, more: readonly string[] = []): Rows {
   const { table, replacing } = recipe;
   return (columns) => {
     const items = [...itemsOf(recipe, columns, values), ...more];
     const alive = unexpired(recipe, values);
     if (!replacing) return `SELECT ${items.join(', ') || 1}\nFROM ${from}${where(...filter, ...alive)}`;
     // FINAL would hide the rows that mark a key as deleted, and those have to stay.
-    const key = keyParts(table.sortingKey).map((part) => substitute(part, table, values));
+    const key = [table.partitionKey, table.sortingKey].flatMap(keyParts).map((part) => substitute(part, table, values));
     const byKey = key.length > 0 ? `PARTITION BY ${key.join(', ')}` : '';
     const ranked = [
       ...items,
@@ -87,16 +92,19 @@ function rowsOf(recipe: Recipe, { from, values, filter, age }: Side, more: reado
   };
 }
 
-/** The portion in the target, or in a table like it. Of a ReplacingMergeTree, the winning version of each key. */
-export function storedRows({ recipe, partition, period }: Portion, table: TableName = recipe.table): Rows {
-  const version = recipe.replacing?.version;
-  return rowsOf(recipe, {
-    from: quoteTable(table),
-    values: storedValue,
-    filter: [`_partition_id = ${quoteString(partition.id)}`, ...within(period, recipe.splitTime?.column)],
-    age: [...(version ? [storedValue(version)] : []), "toInt64(splitByChar('_', _part)[3])", '_part_offset'],
-  });
+/** Sorts stored rows in the order in which they were inserted, as far as their merges tell it. */
+export const STORED_AGE = ["toInt64(splitByChar('_', _part)[3])", '_part_offset'];
+
+/** The rows of a table, or of one like it, that meet the filter. Of a ReplacingMergeTree, each key's winning version. */
+export function rowsIn(storage: Storage, table: TableName, filter: readonly Condition[]): Rows {
+  const version = storage.replacing?.version;
+  const age = [...(version ? [storedValue(version)] : []), ...STORED_AGE];
+  return rowsOf(storage, { from: quoteTable(table), values: storedValue, filter, age });
 }
+
+/** The portion in the target, or in a table like it. */
+export const storedRows = ({ recipe, batch, period }: Portion, table: TableName = recipe.table): Rows =>
+  rowsIn(recipe, table, [isInPartitions(batch.ids), ...within(period, recipe.splitTime?.column)]);
 
 /** The columns that a Kafka table has without declaring them. */
 const KAFKA_VIRTUALS = Object.entries({
@@ -134,7 +142,7 @@ export type Retries = 'none' | 'here' | 'around';
 
 /** The portion as the view gives it now. With `retries`, the items of `copyItems` follow the columns. */
 export function replayedRows(portion: Portion, retries: Retries = 'none'): Rows {
-  const { recipe, partition } = portion;
+  const { recipe, batch } = portion;
   if (recipe.ownMessages) return replayedFromTarget(portion, recipe.ownMessages);
   const values = replayedValues(recipe);
   const version = recipe.replacing?.version;
@@ -142,7 +150,7 @@ export function replayedRows(portion: Portion, retries: Retries = 'none'): Rows 
   const side = {
     from: replay(recipe.flow, replaySource(recipe, isAmongSource(portion), origin), origin !== null),
     values,
-    filter: [partition.condition && substitute(partition.condition, recipe.table, values)],
+    filter: [batch.condition && substitute(batch.condition, recipe.table, values)],
     age: [...(version && !recipe.volatile.includes(version) ? [values(version)] : []), ORIGIN.loaded, ORIGIN.offset],
   };
   return rowsOf(recipe, side, retries === 'none' ? [] : copyItems(portion, retries === 'around'));

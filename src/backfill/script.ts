@@ -14,6 +14,7 @@ import type { Change } from '../model/change.js';
 import type { Catalog, Flow } from '../model/flow.js';
 import { type Step, stepsOf } from '../model/step.js';
 import { type Column, findColumn, fullName } from '../model/table.js';
+import { listSome } from '../model/text.js';
 import { familyOf, parseType } from '../sql/types.js';
 import { namesOf } from './columns.js';
 import { ALL_TIME, type Job, type Portion } from './job.js';
@@ -23,12 +24,16 @@ import {
   type BackfillAction,
   type BackfillAttempt,
   dropOwnTables,
-  protocolOf,
+  openingChecks,
+  preparation,
   stageActions,
+  swapOf,
+  swapping,
   timingOf,
 } from './protocol.js';
 import { type Recipe, recipeOf } from './recipe.js';
 import { Refusal, reasonToRefuse } from './refusal.js';
+import { impactsOf } from './rollups/rollups.js';
 import { surveyPartitions } from './survey.js';
 import { prepareTask, readWithOrWithoutSettings, tablesRead, whyWritersMustStop } from './task.js';
 
@@ -74,6 +79,8 @@ function print(
         return action.preconditions(0).length > 0 ? guardStep(action.preconditions(0), action.note) : [];
       case 'audit':
         return [...dropOwnTables(attempt), guardStep([action.precondition], 'Fail if the swap has undone an edit.')];
+      case 'rollups':
+        return [];
       case 'pause':
       case 'resume':
         return stepsOf(
@@ -98,7 +105,7 @@ function headerOf({ task, job }: BackfillAttempt, merge: Merge, today: MethodCho
   const toStop = whyWritersMustStop(task)?.replace(/, then give .*/, ' first.');
   const undo = writers.consumers.length > 0 ? 'the ALTER and the ATTACH' : 'the ALTER';
   return [
-    `Rebuilds partition ${job.partition.id} of ${fullName(recipe.table)} from ${fullName(recipe.flow.source)}.`,
+    `Rebuilds partition ${job.batch.ids.join(', ')} of ${fullName(recipe.table)} from ${fullName(recipe.flow.source)}.`,
     'Run it after the migration, on one server, a statement at a time, and stop at the first error.',
     `After an error, run ${undo} below the REPLACE: until then the target may take no rows.`,
     ...(toStop ? [toStop] : []),
@@ -119,14 +126,17 @@ function scriptOf(attempt: BackfillAttempt, before: Flow, today: MethodChoice | 
   const { table, flow } = task.recipe;
   const merge = mergeAfter(job, before, today);
   // Rows that the new view has written by the time the file runs are not blank, and only a merge takes those.
-  const onlyAdds =
-    today?.method.kind === 'fill' && merge.differing.length === merge.blank.length && !job.partition.isLive;
+  const onlyAdds = today?.method.kind === 'fill' && merge.differing.length === merge.blank.length && !job.batch.isLive;
   const fill = onlyAdds ? fillOf({ ...job, period: ALL_TIME }, merge.blank) : null;
   const methodFor = ({ period }: Portion): Method => (fill && !period.from ? fill : merge);
   const steps = [
     guardStep([notLocked([table, flow.source], flow.cluster)], 'Stop if drift is writing to this flow.'),
     ...dropOwnTables(attempt),
-    ...print(attempt, protocolOf(attempt), methodFor),
+    ...print(
+      attempt,
+      [...openingChecks(attempt), ...preparation(attempt), ...swapping(attempt, [swapOf(attempt)])],
+      methodFor,
+    ),
   ];
   return `${renderComment(headerOf(attempt, merge, today))}\n${renderSteps(steps)}`;
 }
@@ -145,12 +155,20 @@ export async function backfillScripts(
   timeColumn?: string,
 ): Promise<{ id: string; text: string }[]> {
   const { before } = change;
-  const task = await prepareTask(connection, catalog, change.after, timeColumn);
+  const { rollups, ...prepared } = await prepareTask(connection, catalog, change.after, timeColumn);
+  const task = { ...prepared, rollups: [] };
   const { recipe } = task;
   if (task.whyUnsafe) throw new Refusal(task.whyUnsafe);
   const touched = touchedColumns(before, recipe);
   if (columnsIn(recipe.table, recipe.table.partitionKey).some((column) => touched.includes(column)))
     throw new Refusal('the migration changes a column of the partition key, so rows may move between partitions');
+  if (recipe.merging) throw new Refusal('its rows add up to totals, which only "drift backfill" can compare');
+  // A file would leave a rollup stale, and with the target's old rows would go the proof of what the rollup holds.
+  const reached = [...impactsOf(rollups, recipe.table, { changed: namesOf(touched), newRows: 0 }, []).keys()];
+  if (reached.length > 0) {
+    const names = listSome(reached.map(({ name }) => name));
+    throw new Refusal(`${names} would keep the old values. "drift backfill" rebuilds the rollups too`);
+  }
 
   const survey = await readWithOrWithoutSettings(recipeOf(before, timeColumn), (one) =>
     surveyPartitions(connection, one),
@@ -167,7 +185,14 @@ export async function backfillScripts(
   });
   const scripts = [];
   for (const surveyed of survey.result.filter(({ storedRows }) => storedRows > 0)) {
-    const today = { allowNewRows: false, overwrite: [], recipe: survey.recipe, partition: surveyed, mutations: record };
+    const today = {
+      allowNewRows: false,
+      overwrite: [],
+      skipDependents: true,
+      recipe: survey.recipe,
+      batch: surveyed,
+      mutations: record,
+    };
     // What stops a backfill today may be what the migration mends. If not, the file's own guards stop it.
     const { choice } = await previewChoice(connection, today).catch((error: unknown) => {
       if (reasonToRefuse(error) === null) throw error;
@@ -178,7 +203,7 @@ export async function backfillScripts(
       job: {
         ...today,
         recipe,
-        partition: { ...surveyed, loaded: undefined },
+        batch: { ...surveyed, loaded: undefined },
         mutations: withoutValues(record, choice),
       },
       timing: timingOf(task, surveyed),

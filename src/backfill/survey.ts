@@ -1,16 +1,17 @@
 import { named } from '../catalog/cluster.js';
-import { IN_FLIGHT_SECONDS } from '../check/measure/rows/same-row.js';
+import { hashOf, IN_FLIGHT_SECONDS } from '../check/measure/rows/same-row.js';
 import { substitute } from '../check/measure/rows/substitute.js';
 import { type Connection, oneRow } from '../clickhouse/connection.js';
 import type { TableName } from '../model/table.js';
 import { compareText } from '../model/text.js';
 import { quoteString, quoteTable } from '../sql/quote.js';
 import { familyOf, parseType } from '../sql/types.js';
-import type { Values } from './columns.js';
-import type { Partition } from './job.js';
-import { keyParts, type Recipe } from './recipe.js';
-import { ORIGIN, replay, replaySource, where } from './replay.js';
+import { typed, type Values } from './columns.js';
+import { ALL_TIME, atSecond, type Batch, type Partition, type Period } from './job.js';
+import { mayMove, type Recipe } from './recipe.js';
+import { ORIGIN, replay, replaySource, where, within } from './replay.js';
 import { replayedValues, storedValue, unexpired } from './rows.js';
+import { keyParts } from './storage.js';
 
 interface KeyGroup {
   readonly id: string | null;
@@ -18,6 +19,8 @@ interface KeyGroup {
   readonly types: readonly string[];
   readonly values: readonly (string | null)[];
   readonly rows: number;
+  /** The sum of the hashes of the rows' carried values, where rows can move. */
+  readonly digest: string;
   readonly first: number | null;
   readonly last: number | null;
 }
@@ -34,11 +37,13 @@ function readGroups(
   const keys = parts.map((_, index) => `_drift_key${index}`);
   const grouped = [...parts.map((part, index) => `${part} AS ${keys[index]}`), `${id ?? 0} AS _drift_id`];
   const each = (call: string): string => `[${keys.map((key) => `${call}(${key})`).join(', ')}]`;
+  const carried = mayMove(recipe) ? recipe.carried.map(({ column }) => column) : [];
+  const digest = carried.length > 0 ? `sum(${hashOf(typed(carried, values))})` : '0';
   return connection.rows<KeyGroup>(`SELECT ${id ? '_drift_id' : keys.length > 0 ? `partitionId(${keys.join(', ')})` : "'all'"} AS id,
   toString(${keyHash(keys)}) AS hash, ${each('toTypeName')} AS types, ${each('toString')} AS \`values\`,
-  toFloat64(_drift_rows) AS rows, toUInt32(toDateTime(_drift_first)) AS first, toUInt32(toDateTime(_drift_last)) AS last
+  toFloat64(_drift_rows) AS rows, toString(_drift_digest) AS digest, toUInt32(toDateTime(_drift_first)) AS first, toUInt32(toDateTime(_drift_last)) AS last
 FROM (
-  SELECT ${grouped.join(', ')}, count() AS _drift_rows, min(${time}) AS _drift_first, max(${time}) AS _drift_last
+  SELECT ${grouped.join(', ')}, count() AS _drift_rows, ${digest} AS _drift_digest, min(${time}) AS _drift_first, max(${time}) AS _drift_last
   FROM ${from}${where(...unexpired(recipe, values))} GROUP BY ${[...keys, '_drift_id'].join(', ')}
 )`);
 }
@@ -59,10 +64,10 @@ function conditionOf(key: readonly string[], { id, types, values, hash }: KeyGro
   return equalities.includes(null) ? `${keyHash(key)} = ${hash}` : equalities.join(' AND ') || null;
 }
 
-const NO_BLOCKS: Partition['blocks'] = { first: 0, last: 0 };
+const NO_BLOCKS: Batch['blocks'] = { first: 0, last: 0 };
 
 /** The `blocks` of each partition that has parts. */
-async function readBlocks(connection: Connection, table: TableName): Promise<Map<string, Partition['blocks']>> {
+async function readBlocks(connection: Connection, table: TableName): Promise<Map<string, Batch['blocks']>> {
   const rows = await connection.rows<{ id: string; first: number; last: number }>(
     `SELECT partition_id AS id, toFloat64(min(min_block_number)) AS first, toFloat64(max(max_block_number)) AS last
 FROM system.parts WHERE ${named(table, 'table')} AND active GROUP BY id`,
@@ -70,14 +75,32 @@ FROM system.parts WHERE ${named(table, 'table')} AND active GROUP BY id`,
   return new Map(rows.map(({ id, ...blocks }) => [id, blocks]));
 }
 
-/** Whether anything has been inserted into the partition since it was surveyed. */
-export async function hasNewBlocks(connection: Connection, table: TableName, { id, blocks }: Partition) {
-  return ((await readBlocks(connection, table)).get(id) ?? NO_BLOCKS).last > blocks.last;
+/** Whether anything has been inserted into the batch since it was surveyed. */
+export async function hasNewBlocks(connection: Connection, table: TableName, { ids, blocks }: Batch) {
+  const now = await readBlocks(connection, table);
+  return ids.reduce((sum, id) => sum + (now.get(id) ?? NO_BLOCKS).last, 0) > blocks.last;
+}
+
+/** What the view gives. A view that adds rows up cannot say when they were loaded, so the newest are read again. */
+async function readGiven(connection: Connection, recipe: Recipe, asOf: number): Promise<KeyGroup[]> {
+  const { flow, loadTime, merging } = recipe;
+  const values = replayedValues(recipe);
+  if (!merging) {
+    const from = replay(flow, replaySource(recipe, [], 'place'), true);
+    return readGroups(connection, recipe, { from, values, time: loadTime && ORIGIN.loaded });
+  }
+  const read = (period: Period): Promise<KeyGroup[]> =>
+    readGroups(connection, recipe, {
+      from: replay(flow, replaySource(recipe, within(period, loadTime), null), false),
+      values,
+    });
+  const [all, newest] = [await read(ALL_TIME), await read({ from: atSecond(asOf) })];
+  return all.map((group) => (newest.some(({ hash }) => hash === group.hash) ? group : { ...group, last: 0 }));
 }
 
 /** The partitions that the target has or that the view would give it, from one pass over the source. */
 export async function surveyPartitions(connection: Connection, recipe: Recipe): Promise<Partition[]> {
-  const { flow, table, loadTime, ownMessages } = recipe;
+  const { table, loadTime, ownMessages } = recipe;
   const asOf = (await oneRow<{ now: number }>(connection, 'SELECT toUInt32(now()) AS now')).now - IN_FLIGHT_SECONDS;
   const blocks = await readBlocks(connection, table);
   const [stored, given] = await Promise.all([
@@ -87,12 +110,7 @@ export async function surveyPartitions(connection: Connection, recipe: Recipe): 
       id: '_partition_id',
       time: ownMessages && loadTime ? storedValue(loadTime) : undefined,
     }),
-    !ownMessages &&
-      readGroups(connection, recipe, {
-        from: replay(flow, replaySource(recipe, [], 'place'), true),
-        values: replayedValues(recipe),
-        time: loadTime && ORIGIN.loaded,
-      }),
+    !ownMessages && readGiven(connection, recipe, asOf),
   ]);
   // Only a time that the server stamps says that nothing more will be loaded before it.
   const isStamped = Boolean(loadTime?.defaultExpression) && loadTime?.type.startsWith('DateTime');
@@ -101,9 +119,11 @@ export async function surveyPartitions(connection: Connection, recipe: Recipe): 
     .flatMap((group) => {
       // `partitionId` has no answer for a key with a NULL in it.
       if (group.id === null) return [];
-      const { rows = 0, first = null, last = null } = inSource?.get(group.hash) ?? {};
+      const { rows = 0, digest = '', first = null, last = null } = inSource?.get(group.hash) ?? {};
       return {
         id: group.id,
+        ids: [group.id],
+        isBalanced: rows === inTarget?.get(group.hash)?.rows && digest === group.digest,
         condition: conditionOf(keyParts(table.partitionKey), group),
         loaded: isStamped && first !== null && last !== null ? { first, last: Math.min(last, asOf), asOf } : undefined,
         isLive: last === null || last >= asOf,

@@ -10,15 +10,17 @@ import { applyEdits, type Edit } from '../sql/edit.js';
 import { parseQuery } from '../sql/parse.js';
 import { innerQuery } from '../sql/source.js';
 import { requireAllRowsVisible } from './guards.js';
-import { type Layout, readLayout, whyUnsafeToSwap } from './layout.js';
+import { type Layout, readLayout, requirePausableReplicas, whyUnsafeToSwap } from './layout.js';
 import { type Recipe, recipeOf } from './recipe.js';
 import { Refusal } from './refusal.js';
+import { type Rollup, rollupsOf } from './rollups/rollups.js';
 
 /** The work for one flow on one server. */
 export interface Task extends Layout {
   readonly catalog: Catalog;
   readonly recipe: Recipe;
   readonly writers: Writers;
+  readonly rollups: readonly Rollup[];
   /** Why it can only be previewed, or `null`. */
   readonly whyUnsafe: string | null;
 }
@@ -26,6 +28,10 @@ export interface Task extends Layout {
 /** The tables whose rows a backfill reads: the target, and then the source where that is another. */
 export const tablesRead = ({ table, flow, ownMessages }: Recipe): Table[] =>
   ownMessages ? [table] : [table, flow.source];
+
+/** The tables of the rollups that can be rebuilt. */
+export const swappable = (rollups: readonly Rollup[]): Table[] =>
+  rollups.flatMap(({ merging }) => merging?.table ?? []);
 
 export function whyWritersMustStop({ writers: { consumers, unpausable }, recipe }: Task): string | null {
   const tables = unpausable.length === 0 && consumers.length === 0 ? [recipe.table] : unpausable;
@@ -46,7 +52,32 @@ export async function prepareTask(
   if (unpausable) throw new Refusal(unpausable);
   const layout = await readLayout(connection, recipe, catalog);
   for (const table of tablesRead(recipe)) await requireAllRowsVisible(connection, table);
-  return { catalog, recipe, writers, ...layout, whyUnsafe: await whyUnsafeToSwap(connection, recipe, catalog) };
+  const whyUnsafe = await whyUnsafeToSwap(connection, recipe.table, flow.source, catalog);
+  const rollups: Rollup[] = [];
+  for (const rollup of rollupsOf(flow, catalog))
+    rollups.push(await withServerObstacle(connection, rollup, flow, catalog));
+  return { catalog, recipe, writers, rollups, ...layout, whyUnsafe };
+}
+
+async function withServerObstacle(
+  connection: Connection,
+  rollup: Rollup,
+  flow: Flow,
+  catalog: Catalog,
+): Promise<Rollup> {
+  const { table } = rollup;
+  if (!rollup.merging) return rollup;
+  try {
+    const whyUnsafe = await whyUnsafeToSwap(connection, table, flow.source, catalog);
+    if (whyUnsafe) throw new Refusal(whyUnsafe);
+    await requirePausableReplicas(connection, { table, flow });
+    await requireAllRowsVisible(connection, table);
+    return rollup;
+  } catch (error) {
+    const isDenied = error instanceof QueryError && error.type === 'ACCESS_DENIED';
+    if (!(error instanceof Refusal) && !isDenied) throw error;
+    return { ...rollup, merging: null, obstacle: error.message };
+  }
 }
 
 function dropSettings(query: Query, outer: readonly Select[] = []): Edit[] {

@@ -21,6 +21,17 @@ export interface Effects {
   readonly withheld: readonly Withheld[];
 }
 
+/** What becomes of a dependent that reads a column which changes in some partition of the target. */
+export interface DependentOutcome {
+  readonly name: string;
+  /**
+   * `ready` and `undecided` come only without `execute`: an undecided one is left if the totals in doubt would change.
+   * `same` ones are right as they are. `skipped` ones, with `skipDependents`, and `left` ones keep their wrong values.
+   */
+  readonly status: 'ready' | 'undecided' | 'rebuilt' | 'same' | 'skipped' | 'left';
+  readonly reason: string | null;
+}
+
 export interface PartitionOutcome extends Effects {
   readonly id: string;
   /**
@@ -33,6 +44,9 @@ export interface PartitionOutcome extends Effects {
   readonly rows: number;
   /** What the view yields from the source, retried messages included. */
   readonly sourceRows: number;
+  /** The other partitions that are rebuilt in one go with it, since rows move between them. */
+  readonly together: readonly string[];
+  readonly dependents: readonly DependentOutcome[];
   /** For how long the consumer stood still. `null` where it never did. */
   readonly pauseSeconds: number | null;
 }
@@ -51,7 +65,7 @@ export interface FlowBackfill extends FlowNames {
   /** Why the whole flow was left as it is. */
   readonly refusal: string | null;
   readonly partitions: readonly PartitionOutcome[];
-  /** The tables that views fill from the target. A swap does not update them. */
+  /** The tables that views fill from the target. Each partition says which of them it reaches. */
   readonly dependents: readonly string[];
   readonly notes: readonly string[];
 }

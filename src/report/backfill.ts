@@ -1,6 +1,7 @@
 import picocolors from 'picocolors';
 import type { Colors } from 'picocolors/types.js';
-import type { BackfillReport, FlowBackfill, PartitionOutcome, Withheld } from '../model/backfill.js';
+import type { BackfillReport, DependentOutcome, FlowBackfill, PartitionOutcome, Withheld } from '../model/backfill.js';
+import { distinctBy } from '../model/distinct.js';
 import { formatCount, listSome, plural, printable, shellCommand } from '../model/text.js';
 
 const STATUS_COLORS = {
@@ -14,11 +15,12 @@ const STATUS_COLORS = {
 
 const formatSeconds = (seconds: number): string => `${seconds.toFixed(2)} s`;
 
-function detailOf({ status, reason, changed, kept, newRows }: PartitionOutcome): string {
+function detailOf({ status, reason, changed, kept, newRows, together }: PartitionOutcome): string {
   const parts = [
     reason,
     changed.length > 0 && `new values in ${changed.join(', ')}`,
     newRows > 0 && plural(newRows, 'new row'),
+    together.length > 0 && `in one go with ${listSome(together)}, since the view moves rows between them`,
     (status === 'ready' || status === 'rebuilt') &&
       changed.length === 0 &&
       newRows === 0 &&
@@ -47,6 +49,32 @@ function withheldLines(partitions: readonly PartitionOutcome[]): string[] {
   return [...new Set(lines)];
 }
 
+const DEPENDENT_VERDICTS: Readonly<Record<DependentOutcome['status'], string>> = {
+  ready: 'will be brought up to date',
+  undecided: 'may be left with its old values',
+  rebuilt: 'is rebuilt',
+  same: 'needs no change',
+  skipped: 'keeps its old values, as --skip-dependents asks,',
+  left: 'is left with its old values',
+};
+
+/** A line for each dependent and what became of it, with the first reason. */
+function outcomeLines(partitions: readonly PartitionOutcome[], statuses: readonly string[]): string[] {
+  const all = partitions.flatMap(({ id, dependents }) => dependents.map((one) => ({ ...one, id })));
+  return distinctBy(all, ({ name, status }) => `${status} ${name}`).flatMap(({ name, status, reason }) => {
+    const ids = all.flatMap((one) => (one.name === name && one.status === status ? one.id : []));
+    const line = `${name} ${DEPENDENT_VERDICTS[status]} for the rows of ${listSome(ids)}${reason ? `: ${reason}` : ''}.`;
+    return statuses.includes(status) ? line : [];
+  });
+}
+
+function dependentLines({ partitions, dependents }: FlowBackfill): string[] {
+  const reached = partitions.flatMap((one) => one.dependents.map(({ name }) => name));
+  const others = dependents.filter((name) => !reached.includes(name));
+  const untouched = `Not touched, since no value that they store changes: ${others.join(', ')}. To rebuild one that an earlier run left stale, name it with --overwrite.`;
+  return [...outcomeLines(partitions, Object.keys(DEPENDENT_VERDICTS)), ...(others.length > 0 ? [untouched] : [])];
+}
+
 function tableLines(partitions: readonly PartitionOutcome[], colors: Colors): string[] {
   const cells = [
     ['partition', 'rows', 'in source'],
@@ -65,17 +93,16 @@ function tableLines(partitions: readonly PartitionOutcome[], colors: Colors): st
   ];
 }
 
-function flowLines(flow: FlowBackfill, executed: boolean, colors: Colors): string[] {
-  const { partitions, dependents } = flow;
+function flowLines(flow: FlowBackfill, colors: Colors): string[] {
+  const { partitions } = flow;
   const pauses = partitions.flatMap(({ pauseSeconds }) => pauseSeconds ?? []);
   const total = formatSeconds(pauses.reduce((sum, seconds) => sum + seconds, 0));
   const longest =
     pauses.length > 1 ? ` in ${pauses.length} pauses, the longest ${formatSeconds(Math.max(...pauses))}` : '';
-  const stale = executed ? 'Not refreshed' : 'Will not be refreshed';
   const notes = [
     ...withheldLines(partitions),
+    ...dependentLines(flow),
     ...(pauses.length > 0 ? [`The consumer was paused for ${total}${longest}.`] : []),
-    ...(dependents.length > 0 ? [`${stale}, since a swap fires no view: ${dependents.join(', ')}.`] : []),
     ...flow.notes,
   ];
   const body = flow.refusal
@@ -105,7 +132,7 @@ export function renderBackfill(report: BackfillReport, { color }: { color: boole
   const summary = `${plural(statuses.length, 'partition')}${counts.length > 0 ? `: ${counts.join(', ')}` : ''}.`;
   return [
     ...notes.flatMap((note) => [printable(note), '']),
-    ...flows.flatMap((flow) => flowLines(flow, executed, colors)),
+    ...flows.flatMap((flow) => flowLines(flow, colors)),
     executed ? summary : `${summary} Nothing was changed: --execute does the work.`,
     ...shardLines(report).map((line) => colors.red(printable(line))),
   ].join('\n');
@@ -118,7 +145,10 @@ export function backfillErrors(report: BackfillReport): string[] {
     ...flows.flatMap(({ target, topic, refusal, partitions }) => {
       if (refusal) return [`Cannot backfill ${target ?? topic}: ${refusal}.`];
       const refused = executed ? partitions.filter(({ status }) => status === 'refused') : [];
-      return refused.map(({ id, reason }) => `Left partition ${id} of ${target} as it was: ${reason}.`);
+      return [
+        ...refused.map(({ id, reason }) => `Left partition ${id} of ${target} as it was: ${reason}.`),
+        ...outcomeLines(partitions, executed ? ['left'] : []),
+      ];
     }),
     ...(executed ? shardLines(report) : []),
     ...(failure ? [failure] : []),

@@ -128,7 +128,7 @@ test('a second backfill is refused while the first lives, and finishes once it i
   await expectConsuming();
 });
 
-test('the command names what it needs, and the dependents that it does not refresh', async () => {
+test('the command names what it needs, and the dependents that no change reaches', async () => {
   await history(lab);
   await lab.sql('CREATE MATERIALIZED VIEW lake.totals ENGINE = Memory AS SELECT count() AS n FROM lake.events');
   const refusal = async (...args) => {
@@ -139,7 +139,7 @@ test('the command names what it needs, and the dependents that it does not refre
   expect(await refusal('--all')).toMatch(/--writers-stopped/);
   expect(await refusal('--partition', '2024-05', '--writers-stopped')).toMatch(/The ids are: 202406, 202405/);
   const { stdout } = await lab.succeed(['backfill', '--execute', '--all', '--writers-stopped']);
-  expect(stdout).toMatch(/Not refreshed.*lake.totals/);
+  expect(stdout).toMatch(/Not touched.*lake.totals/);
   expect([await lab.count('lake.totals'), await state(lab)]).toEqual([0, FILLED]);
 });
 

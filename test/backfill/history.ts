@@ -54,10 +54,11 @@ export async function previewAndRun(lab, options = {}) {
   const report = await backfill({ ...shared, execute: true });
   expect(report.failure).toBeNull();
   expect(await lab.definitions()).toBe(before);
+  const asDone = (one) => ({ ...one, status: one.status.replace('ready', 'rebuilt') });
   const gist = ({ flows }) =>
     flows
       .flatMap(({ partitions }) => partitions)
-      .map((one) => ({ ...one, status: one.status.replace('ready', 'rebuilt'), pauseSeconds: null }));
+      .map((one) => ({ ...asDone(one), dependents: one.dependents.map(asDone), pauseSeconds: null }));
   expect(gist(preview)).toEqual(gist(report));
   const [flow] = report.flows;
   return { ...flow, may: flow.partitions[0], statuses: flow.partitions.map(({ status }) => status).join(' ') };

@@ -161,23 +161,6 @@ test('a column in the sorting key gets other values when it is named', async () 
   expect(await state(lab)).toBe('all 45 45');
 });
 
-test('rows that a mended partition key moves are neither lost nor doubled', async () => {
-  await lab.flow(
-    { id: 'Int64', size: ['Int64', "JSONExtract(message, 'id', 'UInt8')"] },
-    { engine: 'MergeTree PARTITION BY intDiv(size, 200) ORDER BY id' },
-  );
-  await lab.load(events(4, 254), { loadedAt: MAY });
-  await addPlan(lab, SELECT.replace(ID, `${ID}, id AS size`));
-  const { partitions } = await rebuild({ allowNewRows: true });
-  expect(partitions.map(({ reason }) => reason)).toEqual([
-    expect.stringMatching(/another partition/),
-    expect.stringMatching(/gain 2 rows that partition 0 may hold/),
-  ]);
-  await lab.sql("ALTER TABLE lake.events DROP PARTITION ID '0'");
-  await rebuild({ allowNewRows: true });
-  expect(await state(lab)).toBe('1 4 4');
-});
-
 test('a target that carries nothing over is judged by the columns that stay', async () => {
   await lab.flow({ id: 'Int64' });
   const select = (half, more = '') => `SELECT ${ID}, ${half} AS half, 'web' AS kind ${more} FROM raw.events`;
@@ -260,15 +243,15 @@ test('rows that the TTL has deleted do not come back, and the rest will still ex
 });
 
 test.each([
-  ['sums its rows', { engine: 'SummingMergeTree ORDER BY sent_at' }, /SummingMergeTree/],
+  ['collapses its rows', { engine: 'CollapsingMergeTree(sign) ORDER BY sent_at' }, /CollapsingMergeTree/],
   [
-    'aggregates',
-    { select: `SELECT max(JSONExtractInt(message, 'id')) AS id, sent_at FROM raw.events GROUP BY sent_at` },
-    /merges the rows/,
+    'keeps an average for each block',
+    { select: `SELECT avg(JSONExtractInt(message, 'id')) AS id, sent_at FROM raw.events GROUP BY sent_at` },
+    /do not add up/,
   ],
   ['is partitioned by now()', { select: `SELECT ${ID}, now() AS sent_at FROM raw.events` }, /partitioned by sent_at/],
 ])('a flow that %s is refused whole', async (_, options, reason) => {
-  await lab.flow({ id: 'Int64' }, options);
+  await lab.flow({ id: 'Int64', sign: 'Int8' }, options);
   expect((await rebuild()).refusal).toMatch(reason);
 });
 

@@ -103,7 +103,7 @@ test('a flow that cannot be backfilled still gets its migration, with the reason
   await loadHistory(lab);
   const { up, stdout } = await lab.plan(['--since', 'all', '--backfill']);
   expect(up).toHaveLength(1);
-  expect(stdout).toMatch(/--backfill: no SQL was written.*SummingMergeTree/);
+  expect(stdout).toMatch(/--backfill: no SQL was written.*add up to totals/);
 });
 
 test('a file does not undo a later change to the view or the target', async () => {

@@ -17,8 +17,9 @@ export const backfillCommand = (cli: Argv): Argv =>
             'Take in the rows that the source has and the target lacks. Deleted rows come back too',
           ),
           overwrite: repeatable(
-            'A column whose stored values may be replaced although no loss explains them, updated ones too',
+            'A column, or a rollup as db.name, whose stored values may be replaced although no loss explains them, updated ones too',
           ),
+          'skip-dependents': flag('Leave the rollups as they are'),
           'writers-stopped': flag('You have halted the writers of a flow that has no consumer to pause'),
           'shard-url': repeatable('On a cluster: one server of another shard than --url reaches'),
           'time-column': WINDOW_OPTIONS['time-column'],

@@ -17,6 +17,10 @@ export const SHOP_SCHEMA = [
   `CREATE TABLE lake.orders (order_id UInt64, country String, points UInt8, loaded_at DateTime)
    ENGINE = MergeTree PARTITION BY toYYYYMM(loaded_at) ORDER BY (country, order_id)`,
   SHOP_VIEW,
+  `CREATE TABLE lake.daily_points (day Date, country String, points UInt64, orders UInt64)
+   ENGINE = SummingMergeTree PARTITION BY toYYYYMM(day) ORDER BY (day, country)`,
+  `CREATE MATERIALIZED VIEW lake.daily_points_mv TO lake.daily_points AS
+   SELECT toDate(loaded_at) AS day, country, sum(points) AS points, count() AS orders FROM lake.orders GROUP BY day, country`,
 ];
 
 const COUNTRIES = ['PT', 'KE', 'JP', 'CL', 'NO'];
@@ -42,4 +46,6 @@ export function loadOrders(from: number, to: number): string {
     now() - 60 * (${ORDERS} - number) FROM numbers(${from}, ${to - from})`;
 }
 
-export const SHOP_TOTALS = 'SELECT toUInt32(count()) AS orders, toUInt32(sum(points)) AS points FROM lake.orders';
+/** What the shop's dashboard shows. */
+export const SHOP_TOTALS =
+  'SELECT toUInt32(sum(orders)) AS orders, toUInt32(sum(points)) AS points FROM lake.daily_points';

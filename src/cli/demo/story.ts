@@ -58,6 +58,7 @@ async function tell(folder: string, { print, color, signal }: DemoOptions): Prom
   });
   heading('A shop keeps its messages in raw.orders, and a view turns them into the columns of lake.orders.');
   show(SHOP_VIEW);
+  show('Its dashboard reads lake.daily_points, a rollup of lake.orders.');
 
   heading(`After ${formatCount(RELEASED_AT)} orders the producer changes. ClickHouse raises no error.`);
   show(`before  ${order(RELEASED_AT - 1)}\nafter   ${order(RELEASED_AT + 1)}`);
@@ -76,17 +77,19 @@ async function tell(folder: string, { print, color, signal }: DemoOptions): Prom
   type(`apply ${file}`);
   show(`Applied ${file}: ${plural(await apply({ ...deployment, file }), 'statement')}.`);
 
-  heading('New rows are right from now on. The old ones are rebuilt from their messages.');
+  heading('New rows are right from now on. The old ones are rebuilt from their messages, and the rollup with them.');
   const before = await totals();
   type('backfill --all --execute --writers-stopped');
   const rebuilt = await backfill({ ...deployment, all: true, execute: true, writersStopped: true });
   const [problem] = backfillErrors(rebuilt);
   if (problem) throw new DriftError(problem);
   show(renderBackfill(rebuilt, { color }));
-  show(`before  ${before}\nafter   ${await totals()}`);
 
   heading('The same check again.');
   await showCheck();
+
+  heading('The dashboard is right again.');
+  show(`before  ${before}\nafter   ${await totals()}`);
   print('\nFor your own flows, with a read-only user: drift check --url http://localhost:8123');
 }
 
