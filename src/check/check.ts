@@ -8,6 +8,7 @@ import { fullName } from '../model/table.js';
 import { countOf, seriesOf } from '../model/tally.js';
 import { Health, NOTHING_SEEN } from './health.js';
 import type { Evidence } from './measure/evidence.js';
+import { doubtsIn } from './rules/doubts.js';
 import { optionsFor } from './rules/invocation.js';
 import { isoTime, judge } from './rules/judge.js';
 import type { Inspection } from './run/inspect.js';
@@ -23,9 +24,13 @@ export interface CheckOptions extends ScanOptions {
 }
 
 /** Why a flow that was measured must still not be called clean. */
-function doubtAbout({ window, documents }: Evidence, findings: readonly Finding[], isNamed: boolean): string | null {
+function whyUnchecked(
+  { window, documents, filtering }: Evidence,
+  findings: readonly Finding[],
+  isNamed: boolean,
+): string | null {
   const empty = findings.find(({ rule }) => rule === 'no-messages');
-  const isExplained = findings.some(({ rule }) => rule === 'rows-filtered');
+  const isExplained = filtering?.isQuiet || findings.some(({ rule }) => rule === 'rows-filtered');
   if (window.messages === 0 && isNamed && !isExplained) return empty?.message ?? 'the window is empty';
   const isClean = findings.every(({ severity }) => severity === 'info');
   return (isClean && documents.find(({ profile }) => !profile.isComplete)?.profile.notes.at(-1)) || null;
@@ -52,9 +57,10 @@ function reportOn(run: Run, { evidence, schema }: Inspection): FlowReport {
   const { flow, window, documents, notes, review, filtering } = evidence;
   const { description, timeColumn } = evidence.messages;
   const findings = judge(invocationFor(run, flow), evidence, schema?.evidence).map(({ finding }) => finding);
-  const reason = doubtAbout(evidence, findings, Boolean(run.options.topic?.length));
+  const reason = whyUnchecked(evidence, findings, Boolean(run.options.topic?.length));
   const hasUnverifiedRows =
     evidence.storedRows?.mayHideGap || Boolean(filtering?.notes.length) || evidence.dropped === null;
+  const doubts = doubtsIn(evidence);
   const root = timeColumn === null ? undefined : documents[0]?.profile.root;
   return {
     ...namesOf(flow),
@@ -67,6 +73,7 @@ function reportOn(run: Run, { evidence, schema }: Inspection): FlowReport {
       : null,
     notes: [...notes, ...(filtering?.notes ?? []), ...(evidence.storedRows?.notes ?? [])],
     ...(hasUnverifiedRows && { hasUnverifiedRows }),
+    ...(doubts.length > 0 && { doubts }),
     hasBaseline: review.baseline !== null,
     findings,
   };

@@ -102,6 +102,14 @@ const sortKey = ({ target, topic }: FlowNames): string => target ?? `\uffff${top
 /** A flow with no target comes last. */
 export const byTarget = (left: FlowNames, right: FlowNames): number => compareText(sortKey(left), sortKey(right));
 
+/** Something that may be a loss, and that the evidence cannot tell from a harmless state. */
+export interface Doubt {
+  /** What is not verified, as in `why the join leaves out 40 messages`. */
+  readonly question: string;
+  readonly column: string | null;
+  readonly count: number;
+}
+
 export interface FlowReport extends FlowNames {
   /** `drift` where a finding is a warning or an error. */
   readonly status: 'ok' | 'drift' | 'unchecked';
@@ -119,6 +127,8 @@ export interface FlowReport extends FlowNames {
   readonly notes: readonly string[];
   /** Rows may be lost unseen, for a reason that the notes give. */
   readonly hasUnverifiedRows?: boolean;
+  /** Missing where there is none. */
+  readonly doubts?: readonly Doubt[];
   readonly hasBaseline: boolean;
   /** Worst first. */
   readonly findings: readonly Finding[];

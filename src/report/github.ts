@@ -3,6 +3,7 @@ import { type FlowReport, failsRun, type Report } from '../model/finding.js';
 import { printable } from '../model/text.js';
 import {
   cellsOf,
+  coverageOf,
   FLOW_HEADINGS,
   headline,
   linesOf,
@@ -10,6 +11,7 @@ import {
   type ReportOptions,
   titleOf,
   uncheckedReason,
+  unverifiedOf,
   worstFirst,
 } from './wording.js';
 
@@ -23,7 +25,9 @@ function annotation(level: string, title: string, lines: readonly string[]): str
 
 function flowAnnotations(flow: FlowReport, { failOn, now }: ReportOptions): string[] {
   const title = titleOf(flow);
+  const isPartial = flow.status === 'ok' && unverifiedOf(flow) !== '';
   return [
+    ...(isPartial ? [annotation('notice', `${title} is verified in part`, [coverageOf(flow)])] : []),
     ...(flow.status === 'unchecked' ? [annotation('error', `${title} is unchecked`, [uncheckedReason(flow)])] : []),
     ...flow.findings
       .filter((finding) => failsRun(finding, failOn))

@@ -84,12 +84,25 @@ function messagesOf({ status, window, received, admitted, messages, inspected }:
   return inspected < messages ? `inspected ${formatCount(inspected)} of ${all}` : all;
 }
 
-/** What the verdict rests on: the messages, and the columns that it says little about. */
-export function coverageOf(flow: FlowReport): string {
-  const columns = flow.findings.filter(({ rule }) => rule === 'unverified-column').length;
-  const unverified = [columns > 0 && plural(columns, 'column'), flow.hasUnverifiedRows && 'row count'].filter(Boolean);
-  return messagesOf(flow) + (unverified.length > 0 ? `, ${unverified.join(' and ')} not verified` : '');
+const MOST_DOUBTS = 3;
+
+/** As in `2 columns not verified, nor why the join leaves out 40 messages`; empty where all is verified. */
+export function unverifiedOf({ findings, hasUnverifiedRows, doubts = [] }: FlowReport): string {
+  const columns = findings.filter(({ rule }) => rule === 'unverified-column').length;
+  const parts = [columns > 0 && plural(columns, 'column'), hasUnverifiedRows && 'row count']
+    .filter(Boolean)
+    .join(' and ');
+  const questions = listSome(
+    doubts.map(({ question }) => question),
+    MOST_DOUBTS,
+  );
+  if (!parts) return questions && `not verified: ${questions}`;
+  return `${parts} not verified${questions && `, nor ${questions}`}`;
 }
+
+/** What the verdict rests on: the messages, and what it says little about. */
+export const coverageOf = (flow: FlowReport): string =>
+  [messagesOf(flow), unverifiedOf(flow)].filter(Boolean).join(', ');
 
 export const uncheckedReason = (flow: FlowReport): string => flow.reason ?? 'no reason was given';
 

@@ -182,6 +182,8 @@ test("a flow's line says that its row count is not verified, and unrouted messag
     AS SELECT JSONExtractInt(message, 'id') AS id, loaded_at FROM raw.events WHERE id = 2`);
   await lab.load(times(12, (nth) => ({ id: 1 + (nth % 3) })));
   const { stdout } = await lab.drift(['check']);
-  expect(stdout).toMatch(/lake\.events +4 of 12 messages admitted, row count not verified\n/);
+  expect(stdout).toMatch(
+    /lake\.events +4 of 12 messages admitted, row count not verified, nor why the view leaves out 4 messages\n/,
+  );
   expect(stdout).toContain('admits 4 messages in 33.3%');
 });

@@ -6,7 +6,12 @@ import { CHANCE } from './paths/renames.js';
 export interface Gaps {
   readonly expected: Tally;
   readonly missing: Tally;
+  /** The same for a sample of the messages from before the window, where there are any. */
+  readonly older?: (Pick<Gaps, 'expected' | 'missing'> & { readonly isWhole: boolean }) | undefined;
 }
+
+/** What chance would give this seldom is no finding yet, but is not called verified either. */
+export const SUSPICIOUS = 1e-4;
 
 const LEAST_BEFORE = 100;
 /** Nearly all messages have a value that at most this share lacks. */
@@ -15,6 +20,8 @@ const CLEARLY_MORE = 5;
 const COMMON = 0.1;
 /** How many values must have failed to come before a common one counts as gone. */
 const LEAST_OVERDUE = 50;
+/** A sample of older messages can miss gaps that are rarer than this. */
+const LEAST_SHARE = 0.01;
 
 /** The counts of one period, or of several. */
 interface Counts {
@@ -29,6 +36,19 @@ const total = (periods: readonly Counts[]): Counts => ({
   missing: periods.reduce((sum, { missing }) => sum + missing, 0),
 });
 
+function periodsOf({ expected, missing }: Gaps): Counts[] {
+  const gaps = seriesOf(missing);
+  return seriesOf(expected).map((all, index) => ({ all, missing: Math.min(all, gaps[index] ?? 0) }));
+}
+
+/** The periods before the window, from when the value was first sent. */
+function olderPeriodsOf({ older }: Gaps): Counts[] {
+  const periods = older ? periodsOf(older).filter(({ all }) => all > 0) : [];
+  const first = periods.findIndex(({ all, missing }) => missing < all);
+  // The period in which it began also has messages from before that.
+  return first < 0 ? [] : periods.slice(first > 0 && first < periods.length - 1 ? first + 1 : first);
+}
+
 function logLikelihood({ all, missing }: Counts): number {
   const term = (count: number): number => (count > 0 ? count * Math.log(count / all) : 0);
   return term(missing) + term(all - missing);
@@ -40,10 +60,15 @@ export const contrast = (one: Counts, other: Counts): number =>
 
 const isBeyondChance = (one: Counts, other: Counts): boolean => contrast(one, other) > -Math.log(CHANCE);
 
+/** The messages in the periods before the first gap. */
+function unbrokenRun(periods: readonly Counts[]): number {
+  const firstGap = periods.findIndex(({ missing }) => missing > 0);
+  return total(periods.slice(0, Math.max(0, firstGap))).all;
+}
+
 /** Whether the gaps all come after a run of messages that is too long for chance. */
 function beganLate(periods: readonly Counts[]): boolean {
-  const firstGap = periods.findIndex(({ missing }) => missing > 0);
-  const [unbroken, whole] = [total(periods.slice(0, Math.max(0, firstGap))).all, total(periods)];
+  const [unbroken, whole] = [unbrokenRun(periods), total(periods)];
   return unbroken >= LEAST_BEFORE && (1 - unbroken / whole.all) ** whole.missing < CHANCE;
 }
 
@@ -73,27 +98,59 @@ function sharpestRise(periods: readonly Counts[], leastShare: number): readonly 
   return best;
 }
 
+/** Whether the value was in no message of a period in which it was due, and then came again. */
+function stayedAway(periods: readonly Counts[]): boolean {
+  const before = periods.slice(0, periods.findLastIndex(({ all, missing }) => missing < all) + 1);
+  const usual = 1 - shareOf(total(before));
+  return before.some(({ all, missing }) => missing === all && usual * all >= 10);
+}
+
 /** The period from which a common value is in no message, if it has never stayed away before. */
-function goneSince(periods: readonly Counts[]): number | null {
+function goneSince(periods: readonly Counts[], leastBefore = LEAST_BEFORE): number | null {
   const from = periods.findLastIndex(({ all, missing }) => missing < all) + 1;
   const [before, since] = [total(periods.slice(0, from)), total(periods.slice(from))];
   const usual = 1 - shareOf(before);
-  const isGone = before.all >= LEAST_BEFORE && usual >= COMMON && usual * since.all >= LEAST_OVERDUE;
-  const stayedAway = periods.slice(0, from).some(({ all, missing }) => missing === all && usual * all >= 10);
-  return isGone && !stayedAway && isBeyondChance(before, since) ? from : null;
+  const isGone = before.all >= leastBefore && usual >= COMMON && usual * since.all >= LEAST_OVERDUE;
+  return isGone && !stayedAway(periods) && isBeyondChance(before, since) ? from : null;
 }
 
-/**
- * The messages that lack a value since it dropped; none where it did not. Where a blank `isDesigned`, as the ELSE of a
- * CASE is, only the first blanks of the window count, or a turn of nearly all messages.
- */
-export function droppedIn({ expected, missing }: Gaps, { isDesigned = false } = {}): Tally {
-  if (countOf(missing) === 0) return NO_MESSAGES;
-  const gaps = seriesOf(missing);
-  const periods = seriesOf(expected).map((all, index) => ({ all, missing: Math.min(all, gaps[index] ?? 0) }));
-  if (comebacksIn(periods) >= 2) return NO_MESSAGES;
+/** Whether the window's gaps last, and there was a time before when nearly all messages had the value. */
+function roseSince(older: readonly Counts[], periods: readonly Counts[], isDesigned: boolean): boolean {
+  const firstGap = periods.findIndex(({ missing }) => missing > 0);
+  const during = periods.slice(firstGap).filter(({ all }) => all > 0);
+  const since = total(during);
+  // The sample may have missed a job that runs for a part of each day.
+  const spared = total(during.filter(({ all, missing }) => missing === 0 && all * shareOf(since) >= 5));
+  if (spared.all > since.all / 4) return false;
+  const earlier = [...older, ...periods.slice(0, firstGap)];
+  return earlier.some((_, index) => {
+    const before = total(earlier.slice(0, index + 1));
+    const least = isDesigned && before.missing > 0 ? 1 - RARELY : Math.max(LEAST_SHARE, CLEARLY_MORE * shareOf(before));
+    return (
+      before.all >= LEAST_BEFORE &&
+      shareOf(before) <= RARELY &&
+      shareOf(since) >= least &&
+      isBeyondChance(before, since)
+    );
+  });
+}
+
+/** Whether the older messages show a drop that the window is too late or too short for. */
+function droppedBefore(gaps: Gaps, isDesigned: boolean): boolean {
+  const [older, periods] = [olderPeriodsOf(gaps), periodsOf(gaps)];
+  const all = [...older, ...periods];
+  if (older.length === 0) return false;
+  if (comebacksIn(all) >= 2) return gaps.older?.isWhole === true && total(older).missing === 0 && beganLate(all);
+  return roseSince(older, periods, isDesigned) || (!isDesigned && goneSince(all, LEAST_BEFORE / 5) !== null);
+}
+
+/** The messages that lack a value since it dropped inside the window. */
+export function droppedInWindow(gaps: Gaps, isDesigned = false): Tally {
+  const { missing } = gaps;
+  const [older, periods] = [olderPeriodsOf(gaps), periodsOf(gaps)];
+  if (comebacksIn(periods) >= 2 || comebacksIn(older) >= 2) return NO_MESSAGES;
   if (beganLate(periods)) return missing;
-  const gone = isDesigned ? null : goneSince(periods);
+  const gone = isDesigned || stayedAway([...older, ...periods]) ? null : goneSince(periods);
   const range = sharpestRise(periods, isDesigned ? 1 - RARELY : 0) ?? (gone === null ? null : [gone, periods.length]);
   if (!range) return NO_MESSAGES;
   // A change seldom falls on the edge of a period, so a neighbour that has more gaps than usual belongs to it.
@@ -102,4 +159,40 @@ export function droppedIn({ expected, missing }: Gaps, { isDesigned = false } = 
   const isRaised = (period: number): boolean =>
     (period >= to || period === from - 1) && shareOf(total(periods.slice(period, period + 1))) > 2 * usual;
   return filterTally(missing, ({ period }) => (period >= from && period < to) || isRaised(period));
+}
+
+/**
+ * The messages that lack a value since it dropped; none where it did not. Where a blank `isDesigned`, as the ELSE of a
+ * CASE is, only the first blanks count, or a turn of nearly all messages.
+ */
+export function droppedIn(gaps: Gaps, { isDesigned = false } = {}): Tally {
+  if (countOf(gaps.missing) === 0) return NO_MESSAGES;
+  const inWindow = droppedInWindow(gaps, isDesigned);
+  return countOf(inWindow) === 0 && droppedBefore(gaps, isDesigned) ? gaps.missing : inWindow;
+}
+
+/** Whether a value is in no message, or for a part of the window is half as common as it was. */
+export function isUnsteady(gaps: Gaps): boolean {
+  const [older, periods] = [olderPeriodsOf(gaps), periodsOf(gaps)];
+  const { all, missing } = total(periods);
+  if (missing === 0 || missing === all) return missing > 0;
+  const series = [...older, ...periods];
+  return periods.some((_, from) =>
+    periods.slice(from).some((_, length) => {
+      const during = total(periods.slice(from, from + length + 1));
+      const others = [series.slice(0, older.length + from), older.slice(0, 1)].map(total);
+      return others.some((before) => {
+        const hasHalved = 1 - shareOf(during) <= (1 - shareOf(before)) / 2;
+        const hasBegun = before.missing === 0 && during.missing > 0;
+        // The best of so many comparisons is more often a fluke than one would be.
+        return (hasHalved || hasBegun) && contrast(before, during) > -Math.log(SUSPICIOUS / 10);
+      });
+    }),
+  );
+}
+
+/** Whether the first messages, of the older ones or else of the window, all have the value. */
+export function startsWhole(gaps: Gaps): boolean {
+  const periods = [...(gaps.older ? periodsOf(gaps.older) : []), ...periodsOf(gaps)];
+  return unbrokenRun(periods) >= LEAST_BEFORE;
 }

@@ -10,12 +10,15 @@ import { findColumn, fullName } from '../../model/table.js';
 import { countOf } from '../../model/tally.js';
 import { quoteName } from '../../sql/quote.js';
 import { isNullable, parseType } from '../../sql/types.js';
+import { isExtraction } from '../view/extraction.js';
 import { ReadTree } from '../view/read-tree.js';
 import { readView, type ViewReading } from '../view/read-view.js';
+import { callsIn } from '../view/term.js';
 import { type DocumentEvidence, examineDocument, type Profiled, profileDocument, type Readers } from './document.js';
 import type { Measurement } from './evidence.js';
 import { type Evidence, rootIn } from './evidence.js';
 import { measureLeftOut, withoutSiblingLosses } from './filter/left-out.js';
+import { History } from './history.js';
 import { valuesAt } from './json-sql.js';
 import { findUnfilledColumns, kafkaColumnOf } from './loss/dotted-columns.js';
 import { measureJoinedBlanks } from './loss/joined.js';
@@ -23,6 +26,7 @@ import { withoutSettingsDoubts } from './loss/refused-settings.js';
 import { measureRejections } from './loss/rejections.js';
 import { replay } from './loss/replay.js';
 import { chooseMeaning } from './meaning.js';
+import { withOlderGaps } from './older-gaps.js';
 import { readNeighbours, type Sibling } from './paths/readers.js';
 import type { Reader } from './paths/unread.js';
 import { measureUnrouted } from './paths/unrouted.js';
@@ -55,6 +59,7 @@ const NOTHING_FOUND = {
   losses: [],
   throws: [],
   blanks: [],
+  words: [],
   unjudged: [],
   unrouted: null,
   rejections: [],
@@ -97,6 +102,14 @@ async function examineMessages(
   });
   const root = profiles[0]?.profile.root;
   const inspected = root ? countOf(tallyOf(root)) : 0;
+  const joinedParser = reading.outputs.find(({ term }) =>
+    callsIn(term).some((call) => isExtraction(call) && call.args[0]?.isReplayable === false && call.columns.size === 0),
+  );
+  if (joinedParser && reading.reads.length === 0) {
+    throw new DriftError(
+      `${fullName(flow.mapping)} parses ${joinedParser.name} out of a table that it joins, and drift reads only the messages of ${fullName(flow.source)}`,
+    );
+  }
   if (root && reading.reads.length === 0 && 2 * countOf(readableMessages(root)) < inspected) {
     throw new DriftError(
       `its messages are not JSON, and drift cannot follow how ${fullName(flow.mapping)} parses them`,
@@ -182,8 +195,17 @@ export async function measureFlow(flow: Flow, messages: MessageSource, options: 
       : null;
   const rejections = await measureRejections(unwindowed.slicedBy(scan.slice), readOptions.rowColumn);
   const opened = { evidence: { ...known, window, unrouted, rejections }, scan };
+  const history = new History(unwindowed.where(...isMessage).slicedBy(scan.slice), {
+    filter,
+    document: main.sql,
+    start: window.start,
+    // On a cluster the catalog counts one shard, and a mapping with no view keeps its messages in the target.
+    isAll:
+      flow.cluster === null && flow.mapping.kind === 'view' && (flow.source.totalRows ?? Infinity) <= window.received,
+  });
   const source = {
     received,
+    history,
     readings,
     maxMessages: options.maxMessages,
     isDetailed: options.isDetailed,
@@ -194,10 +216,12 @@ export async function measureFlow(flow: Flow, messages: MessageSource, options: 
     return { evidence: { ...opened.evidence, filtering: await measureLeftOut(opened, source) }, scan };
   // These run side by side, because much of a small query's time goes to its analysis, on one core.
   const [examined, storedRows, filtering, { dropped, notes }, doubled] = await Promise.all([
-    examineMessages(opened, neighbours.readers, options.isDetailed),
+    examineMessages(opened, neighbours.readers, options.isDetailed).then((evidence) =>
+      withOlderGaps(evidence, scan, history),
+    ),
     options.comparesRows && messages.hasStoredRows ? measureStoredRows(opened.evidence, scan) : undefined,
     measureLeftOut(opened, source),
-    measureDroppedRows(opened.evidence, scan),
+    measureDroppedRows(opened.evidence, scan, history),
     measureDoubledRows(opened.evidence, siblings, scan),
   ]);
   const evidence = await withoutSiblingLosses({ evidence: examined, scan }, siblings, source);

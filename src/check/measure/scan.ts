@@ -77,6 +77,12 @@ export class Scan {
     return new Scan(this.messages, { ...this.parts, conditions: [...this.parts.conditions, ...conditions] });
   }
 
+  /** These messages together with those of another scan of the same table. */
+  or(other: Scan): Scan {
+    const each = [this, other].map(({ parts }) => `(${['1', ...parts.conditions].join(') AND (')})`);
+    return new Scan(this.messages, { ...this.parts, conditions: [each.join(' OR ')] });
+  }
+
   /** The same scan for an edited flow, whose source may have other columns and whose view has more definitions. */
   over(messages: MessageSource, definitions: Definitions): Scan {
     return new Scan(messages, { ...this.parts, definitions: new Map([...this.parts.definitions, ...definitions]) });

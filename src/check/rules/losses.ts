@@ -34,8 +34,11 @@ function isParted(read: Read, reads: readonly Read[]): boolean {
 export function placeLosses({ losses, documents, reading }: Evidence, verdict: Loss['verdict']): PlacedLoss[] {
   const rootOf = rootIn(documents);
   const placed = losses.flatMap((loss) => {
-    const read =
-      loss.read ?? loss.step?.input ?? reading.reads.find((one) => one.column === loss.output.name && takesValue(one));
+    const own = reading.reads.filter((one) => one.column === loss.output.name && takesValue(one));
+    const inputs = loss.inputs?.length ? loss.inputs : own.filter(({ typePath }) => typePath.length === 0);
+    // What goes wrong with the product of two values is the fault of neither.
+    const isJoint = distinctBy(inputs, ({ field }) => pathId(field.origins[0]?.path ?? [])).length > 1;
+    const read = loss.read ?? (isJoint ? undefined : (inputs[0] ?? own[0]));
     const origins = read?.field.origins ?? [];
     // An object that is read by position is left to `positional-tuple`.
     const isPositional = origins.some(
@@ -43,8 +46,8 @@ export function placeLosses({ losses, documents, reading }: Evidence, verdict: L
         origin.positional && nodesAt(rootOf, origin, origin.positional).some((node) => hasKind(node, ['object'])),
     );
     // Under a shadowed name the view reads nothing at all, whatever the kind.
-    const own = origins.some(({ shadow }) => shadow) ? 'lost' : loss.verdict;
-    if (own !== verdict || isPositional || (read && isParted(read, reading.reads))) return [];
+    const judged = origins.some(({ shadow }) => shadow) ? 'lost' : loss.verdict;
+    if (judged !== verdict || isPositional || (read && isParted(read, reading.reads))) return [];
     const origin = origins.find((one) => nodesAt(rootOf, one, one.path).length > 0) ?? origins[0];
     return [{ ...loss, path: origin?.path, nodes: origins.flatMap((one) => nodesAt(rootOf, one, one.path)) }];
   });

@@ -5,8 +5,8 @@ export const noMessages: Rule = {
   id: 'no-messages',
   severity: 'warning',
   acceptance: 'never',
-  find: ({ window, messages, reading, filterError }) => {
-    if (window.messages > 0 || filterError) return [];
+  find: ({ window, messages, reading, filterError, filtering }) => {
+    if (window.messages > 0 || filterError || filtering?.isQuiet) return [];
     return [
       {
         message: `${messages.name} has no message${reading.filter ? ' that the view admits' : ''} (${messages.description})`,

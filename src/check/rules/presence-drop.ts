@@ -1,14 +1,15 @@
 import { distinctBy } from '../../model/distinct.js';
-import { formatPath, isWildcard, samePath } from '../../model/path.js';
+import { formatPath, isWildcard, type Path, samePath, startsWith } from '../../model/path.js';
 import { nodeAt } from '../../model/profile.js';
 import { advice } from '../../model/remedy.js';
-import { addTallies, countOf, NO_MESSAGES, subtractTally, type Tally } from '../../model/tally.js';
+import { addTallies, countOf, type Tally } from '../../model/tally.js';
 import type { DocumentEvidence } from '../measure/document.js';
-import { droppedIn } from '../measure/drops.js';
+import { droppedIn, startsWhole } from '../measure/drops.js';
 import type { Evidence } from '../measure/evidence.js';
 import type { Presence } from '../measure/paths/presence.js';
-import { gapsOfKind, kindsToJudge, openPresences, topmost } from './presence.js';
+import { gapsOfKind, kindsToJudge, openPresences, topmost, unexcused } from './presence.js';
 import type { Observation, Rule } from './rule.js';
+import { vanishedField } from './vanished-field.js';
 
 const OTHER_KIND = 'If those are another kind of message, name a discriminator in drift.yaml.';
 
@@ -17,20 +18,22 @@ function dropped(evidence: Evidence, presence: Presence): Tally {
     evidence.review.baseline?.always.filter(({ path }) => presence.paths.some((one) => samePath(one, path))) ?? [];
   const byKind = kindsToJudge(evidence).map(({ index, digest }) => {
     const gaps = gapsOfKind(presence, index);
-    if (always.some(({ kind }) => kind === digest)) return gaps.missing;
-    const { excused = NO_MESSAGES } = presence;
-    if (countOf(excused) === 0) return droppedIn(gaps);
-    return droppedIn({
-      expected: subtractTally(gaps.expected, excused),
-      missing: subtractTally(gaps.missing, excused),
-    });
+    if (!always.some(({ kind }) => kind === digest)) return droppedIn(unexcused(gaps, presence));
+    // A kind that lacked it from the first may be one that had it when the baseline was written.
+    return startsWhole(gaps) ? unexcused(gaps, presence).missing : gaps.missing;
   });
   return addTallies(byKind);
 }
 
 function droppedPaths(evidence: Evidence, document: DocumentEvidence): Observation[] {
+  // A path that no message has is left to the rules that explain it, unless it lies in a null or belongs to one kind.
+  const explained = [...vanishedField.find(evidence), ...document.wrongContainers].flatMap(({ path }) =>
+    path ? [path] : [],
+  );
+  const isJudged = (path: Path): boolean =>
+    evidence.messages.isComplete && !explained.some((outer) => startsWith(path, outer));
   const drops = openPresences(document)
-    .filter(({ paths }) => paths.some((path) => nodeAt(document.profile.root, path)))
+    .filter(({ paths }) => paths.some((path) => nodeAt(document.profile.root, path)) || paths.every(isJudged))
     .map((presence) => ({
       path: presence.paths[0],
       column: presence.read.column,
@@ -48,6 +51,7 @@ function droppedPaths(evidence: Evidence, document: DocumentEvidence): Observati
 
 function blankedColumns(evidence: Evidence): Observation[] {
   const drops = evidence.blanks
+    .filter(({ isFair }) => !isFair)
     .map((blank) => ({
       blank,
       tally: addTallies(kindsToJudge(evidence).map(({ index }) => droppedIn(gapsOfKind(blank, index), blank))),

@@ -4,7 +4,7 @@ import { createHash } from 'node:crypto';
 import { distinctBy } from '../../model/distinct.js';
 import { ELEMENTS, isWildcard, type Path, pathId, startsWith } from '../../model/path.js';
 import type { Baseline } from '../../model/review.js';
-import { countOf, filterTally, type Tally } from '../../model/tally.js';
+import { countOf, filterTally, NO_MESSAGES, subtractTally, type Tally } from '../../model/tally.js';
 import type { DocumentEvidence } from '../measure/document.js';
 import type { Gaps } from '../measure/drops.js';
 import type { Evidence } from '../measure/evidence.js';
@@ -36,10 +36,20 @@ export function kindsToJudge({ review, window }: Evidence): { index: number; dig
 }
 
 /** The part of the gaps that is of one kind of message. */
-export function gapsOfKind({ expected, missing }: Gaps, index: number): Gaps {
+export function gapsOfKind({ expected, missing, older }: Gaps, index: number): Gaps {
   const ofKind = (tally: Tally): Tally => filterTally(tally, ({ kind }) => kind === index);
-  return { expected: ofKind(expected), missing: ofKind(missing) };
+  return {
+    expected: ofKind(expected),
+    missing: ofKind(missing),
+    older: older && { ...older, expected: ofKind(older.expected), missing: ofKind(older.missing) },
+  };
 }
+
+/** The gaps without the messages of the kinds that never had the path. */
+export const unexcused = (gaps: Gaps, { excused = NO_MESSAGES }: Presence): Gaps =>
+  countOf(excused) === 0
+    ? gaps
+    : { ...gaps, expected: subtractTally(gaps.expected, excused), missing: subtractTally(gaps.missing, excused) };
 
 /** The read paths that every message had, or every element, for the baseline. */
 export function alwaysPresent(evidence: Evidence): Baseline['always'] {

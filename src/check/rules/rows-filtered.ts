@@ -23,6 +23,10 @@ function explain({ cause, path, to }: FilterLoss): readonly [why: string, fix: s
       `the value of ${subject} gave way to another`,
       'Have the view take the new value too, or accept this if it is another kind of message.',
     ],
+    unmatched: [
+      `the join no longer finds a row for every ${path ? subject : 'key'}`,
+      'Compare such a key with the table that the view joins, or make it a LEFT JOIN.',
+    ],
   };
   return texts[cause];
 }

@@ -1,5 +1,5 @@
 import type { Flow } from '../../model/flow.js';
-import { hasKind, NUMBER_KINDS } from '../../model/profile.js';
+import { hasKind, NUMBER_KINDS, TEXT_KINDS } from '../../model/profile.js';
 import { command } from '../../model/remedy.js';
 import { findColumn, fullName } from '../../model/table.js';
 import { familyOf, formatType, isNumeric, isTemporal, withNullable } from '../../sql/types.js';
@@ -37,6 +37,10 @@ function causeOf(loss: PlacedLoss): string {
   const [deadEnd] = deadEndsOf(loss);
   if (deadEnd) return `${deadEnd.name} never gives NULL, so the fallback after it is never taken`;
   if (isJsonType(type)) return 'an object that the JSON type refuses, and that is stored as {}';
+  const isRawText =
+    field.conversions.length > 0 && field.origins.some(({ extraction }) => extraction?.name.endsWith('Raw'));
+  if (isRawText && has(...TEXT_KINDS) && familyOf(type) !== 'string')
+    return `a value in quotes, which raw JSON text keeps and ${field.conversions[0]?.name} cannot parse`;
   if (familyOf(type) === 'date' && has(...NUMBER_KINDS))
     return `a day number or an epoch that ${name} takes for something else`;
   if (isTemporal(type))

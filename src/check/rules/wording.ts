@@ -21,6 +21,7 @@ function zeroOf(type: SqlType): string {
     date: '1970',
     time: '1970',
     enum: 'its first member',
+    id: type.kind === 'scalar' && type.name === 'UUID' ? 'the zero UUID' : 'the zero address',
     other: 'a default',
   };
   return zeros[familyOf(type)] ?? '0';

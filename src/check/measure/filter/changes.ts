@@ -1,7 +1,9 @@
 // Finds the sorts of message that the view leaves out and that took the place of a sort which it took.
-import { isWildcard, keyOf, type Path, pathId, startsWith } from '../../../model/path.js';
+import { isWildcard, keyOf, type Path, startsWith } from '../../../model/path.js';
 import type { Baseline } from '../../../model/review.js';
 import { areAlike, wordsOf } from '../paths/renames.js';
+import { damageTo, isDamaged, isNamedApart, rescaledIn } from './differences.js';
+import type { OlderSorts } from './older-sorts.js';
 import type { FilterCause } from './repairs.js';
 import {
   BLANK_LABEL,
@@ -10,10 +12,10 @@ import {
   FORMS,
   type KeyCount,
   lastKeyOf,
-  NAMED,
   type Signature,
   type Sort,
   type Sorting,
+  spell,
 } from './sorts.js';
 import { wholeLabels } from './tests.js';
 import { addSeries, displaces, riseOf, type Series, succeeds, sumOf } from './timing.js';
@@ -36,13 +38,16 @@ export interface Past {
   readonly baseline: Baseline | null;
   /** A sort that the messages lack is gone. */
   readonly isComplete: boolean;
+  readonly older: OlderSorts | null;
 }
 
 /** A sort that may have replaced the `olds`, if its messages look like theirs. */
 interface Suspicion {
   readonly sort: Sort;
-  /** Empty where only the baseline has them. */
+  /** Empty where the window has none of them. */
   readonly olds: readonly Sort[];
+  /** The sort that it is compared with: one of `olds`, of the baseline, or of the older messages. */
+  readonly model: Signature;
   /** The tested paths that have lost their value or changed its type. */
   readonly damaged: readonly Path[];
   readonly cause: FilterCause;
@@ -65,45 +70,6 @@ const ENOUGH_TAKEN = 400;
 
 const fold = (key: string): string => wordsOf(key).join('');
 const seriesOf = (sorts: readonly Sort[]): Series => addSeries(sorts.map(({ steps }) => steps));
-const hasValue = (form: string | undefined): boolean => form !== FORMS.none && form !== FORMS.blank;
-
-/** The indexes of the tested paths at which `old` had a value, and `sort` has none or one of another type. */
-function damageTo(sort: Signature, old: Signature, { tests: { paths } }: Sorting): number[] {
-  const isInBlank = (path: Path): boolean =>
-    paths.some((outer, index) => sort.forms[index] === FORMS.blank && startsWith(path, outer.path));
-  return paths.flatMap(({ path }, index) =>
-    hasValue(old.forms[index]) && sort.forms[index] !== old.forms[index] && !isInBlank(path) ? [index] : [],
-  );
-}
-
-/**
- * The same kind of message, with something wrong where the view looks. A label that went blank, or whose path has
- * another type, names no other kind.
- */
-function isDamaged(sort: Signature, old: Signature, sorting: Sorting): boolean {
-  const { paths, labels } = sorting.tests;
-  const damaged = damageTo(sort, old, sorting).map((index) => pathId(paths[index]?.path ?? []));
-  const isRetyped = wholeLabels(labels).map(({ path }) => path && damaged.includes(pathId(path)));
-  const isSameKind = sort.labels.every(
-    (label, index) => label === old.labels[index] || label === BLANK_LABEL || isRetyped[index],
-  );
-  return isSameKind && (sort.isUnreadable || damaged.length > 0);
-}
-
-/** A value that a filter spells out is left out, or given to another view, on purpose. */
-function isNamedApart({ labels }: Signature, old: Signature): boolean {
-  // The kind is found at any depth, so it may be the value that the old sort had at a tested path.
-  const isOld = (label: string, index: number): boolean =>
-    index === labels.length - 1 ? old.labels.includes(label) : label === old.labels[index];
-  return labels.some((label, index) => label.startsWith(NAMED) && !isOld(label, index));
-}
-
-/** The path at which both sorts have an epoch, each in a unit of its own. */
-function rescaledIn(sort: Signature, old: Signature, { tests }: Sorting): Path | undefined {
-  const unitsOf = ({ labels }: Signature): string[] => labels.slice(wholeLabels(tests.labels).length, -1);
-  const [now, before] = [unitsOf(sort), unitsOf(old)];
-  return tests.epochs.find((_, index) => new Set([now[index], before[index], BLANK_LABEL]).size === 3);
-}
 
 function describe(sort: Sort, old: Signature, sorting: Sorting): Pick<Suspicion, 'damaged' | 'cause' | 'path'> {
   const { paths, labels } = sorting.tests;
@@ -124,9 +90,9 @@ function suspectDamage(sort: Sort, sorts: readonly Sort[], past: Past, sorting: 
   if (sort.isUnwanted) return undefined;
   const likes = sorts.filter((old) => old !== sort && isDamaged(sort, old, sorting));
   const olds = likes.filter(({ isTaken }) => isTaken);
-  const model = olds[0] ?? past.taken.find((old) => isDamaged(sort, old, sorting));
+  const model = olds[0] ?? [...past.taken, ...(past.older?.taken ?? [])].find((old) => isDamaged(sort, old, sorting));
   if (!model) return undefined;
-  const suspicion = { sort, olds, ...describe(sort, model, sorting) };
+  const suspicion = { sort, olds, model, ...describe(sort, model, sorting) };
   const [all, old] = [seriesOf(sorts), seriesOf(olds)];
   const isMissing = suspicion.cause === 'missing';
   const isRenamedTo = ({ key }: KeyCount): boolean => suspicion.damaged.some((path) => areAlike(lastKeyOf(path), key));
@@ -149,7 +115,8 @@ function suspectDamage(sort: Sort, sorts: readonly Sort[], past: Past, sorting: 
       confirm: (keys) => (!isMissing || displacesOld || keys.some(standsIn) ? sort : undefined),
     };
   }
-  if (past.taken.length > 0 && !past.isKnown(sort) && sumOf(sort.steps) >= LEAST_SHARE * sumOf(old)) {
+  const isNew = (past.taken.length > 0 || past.older?.isNew(sort)) && !past.isKnown(sort);
+  if (isNew && sumOf(sort.steps) >= LEAST_SHARE * sumOf(old)) {
     return {
       ...suspicion,
       confirm: (keys) => (!isMissing || olds.length === 0 || keys.some(standsIn) ? sort : undefined),
@@ -166,7 +133,8 @@ function suspectDamage(sort: Sort, sorts: readonly Sort[], past: Past, sorting: 
 
 /** Another value may be another kind of message, so it counts only where a taken sort has ended. */
 function suspectSuccession(sort: Sort, sorts: readonly Sort[], past: Past, sorting: Sorting): Suspicion | undefined {
-  if (past.isKnown(sort)) return undefined;
+  const { older } = past;
+  if (past.isKnown(sort) || older?.isUsual(sort)) return undefined;
   const all = seriesOf(sorts);
   const taken = sorts.filter(({ isTaken }) => isTaken);
   const repaired = sorts.filter(({ repair }) => repair);
@@ -179,13 +147,43 @@ function suspectSuccession(sort: Sort, sorts: readonly Sort[], past: Past, sorti
     repaired.length === 0 && (taken.length === 0 || (past.isComplete && sumOf(seriesOf(taken)) >= ENOUGH_TAKEN));
   const isGone = (old: Signature): boolean => !taken.some(({ labels }) => labels.join() === old.labels.join());
   const isCommon = sumOf(sort.steps) >= LEAST_SHARE * sumOf(all);
-  const model =
-    olds[0] ?? (showsAbsence && isCommon ? past.taken.find((old) => isGone(old) && !isMeant(old)) : undefined);
-  return model && { sort, olds, ...describe(sort, model, sorting), confirm: () => sort };
+  const earlier = [
+    ...(showsAbsence && isCommon ? past.taken : []),
+    ...(repaired.length === 0 && older?.isNew(sort) ? older.taken.filter((old) => older.gaveWay(old, sort)) : []),
+  ];
+  const model = olds[0] ?? earlier.find((old) => isGone(old) && !isMeant(old));
+  return model && { sort, olds, model, ...describe(sort, model, sorting), confirm: () => sort };
+}
+
+/** A join that found a row for nearly every message of a kind has begun to miss some. */
+function suspectJoin(sort: Sort, sorts: readonly Sort[], past: Past, { tests }: Sorting): Suspicion | undefined {
+  if (!sort.isUnjoined || tests.joinExcludes || past.isKnown(sort) || past.older?.isUsual(sort)) return undefined;
+  const olds = sorts.filter((old) => old.isTaken && spell(old) === spell(sort));
+  const [model] = olds;
+  if (!model || !(riseOf(sort.steps, seriesOf(olds))?.wasStray || past.older?.isNew(sort))) return undefined;
+  return {
+    sort,
+    olds,
+    model,
+    damaged: [],
+    cause: 'unmatched',
+    path: tests.paths.length === 1 ? tests.paths[0]?.path : undefined,
+    confirm: () => sort,
+  };
 }
 
 /** The usual keys of the messages that a sort may have replaced, and all that they had. */
-function keysBefore({ olds }: Suspicion, counts: readonly KeyCount[], { baseline }: Past, { tree }: Sorting) {
+interface KeysBefore {
+  readonly usual: readonly string[];
+  readonly any: readonly string[];
+}
+
+function keysBefore(
+  olds: readonly Sort[],
+  counts: readonly KeyCount[],
+  { baseline }: Past,
+  { tree }: Sorting,
+): KeysBefore {
   const keysIn = (paths: readonly { path: Path }[]): string[] =>
     paths.flatMap(({ path }) => path.filter((segment) => !isWildcard(segment)).map(keyOf));
   if (olds.length === 0)
@@ -198,9 +196,13 @@ function keysBefore({ olds }: Suspicion, counts: readonly KeyCount[], { baseline
   return { usual: any.filter(isUsual), any };
 }
 
-function confirmed(suspicion: Suspicion, counts: readonly KeyCount[], past: Past, sorting: Sorting): SortChange[] {
+function confirmed(
+  suspicion: Suspicion,
+  counts: readonly KeyCount[],
+  before: KeysBefore,
+  sorting: Sorting,
+): SortChange[] {
   const { sort, damaged, cause, path } = suspicion;
-  const before = keysBefore(suspicion, counts, past, sorting);
   const own = counts.filter((one) => one.sort === sort.id);
   const newKeys = own.filter(({ key }) => !before.any.includes(key));
   const lost = suspicion.confirm(newKeys);
@@ -241,11 +243,18 @@ export async function findSortChanges(sorts: readonly Sort[], past: Past, sortin
   const suspicions = sorts
     .filter(({ isTaken, repair }) => !isTaken && !repair)
     .flatMap((sort) =>
-      [suspectDamage, suspectSuccession].flatMap((suspect) => suspect(sort, sorts, past, sorting) ?? []),
+      [suspectDamage, suspectSuccession, suspectJoin].flatMap((suspect) => suspect(sort, sorts, past, sorting) ?? []),
     )
     .slice(0, MOST_SUSPICIONS);
   if (suspicions.length === 0) return [];
   const counts = await countKeys(sorting, [...new Set(suspicions.flatMap(({ sort, olds }) => [sort, ...olds]))]);
-  const changes = suspicions.flatMap((suspicion) => confirmed(suspicion, counts, past, sorting));
+  const { older } = past;
+  const models = older?.taken.filter((old) => suspicions.some(({ model }) => model === old)) ?? [];
+  const olderCounts = older && models.length > 0 ? await countKeys(older.sorting, models) : [];
+  const changes = suspicions.flatMap((suspicion) => {
+    const model = models.find((old) => old === suspicion.model);
+    const before = keysBefore(model ? [model] : suspicion.olds, model ? olderCounts : counts, past, sorting);
+    return confirmed(suspicion, counts, before, sorting);
+  });
   return changes.filter((change) => changes.find(({ sort }) => sort === change.sort) === change);
 }

@@ -4,20 +4,33 @@ import { QueryError } from '../../../clickhouse/errors.js';
 import type { Flow } from '../../../model/flow.js';
 import { type Path, pathId, segmentOf } from '../../../model/path.js';
 import type { KnownSort, Review } from '../../../model/review.js';
-import { addTallies, type Tally } from '../../../model/tally.js';
+import { addTallies, NO_MESSAGES, type Tally } from '../../../model/tally.js';
 import { ReadTree } from '../../view/read-tree.js';
 import type { ViewReading } from '../../view/read-view.js';
 import type { Document } from '../../view/value.js';
+import type { History } from '../history.js';
 import { areAlike } from '../paths/renames.js';
 import { isValueKey } from '../profile/value-keys.js';
 import type { Scan } from '../scan.js';
 import type { Window } from '../window.js';
 import { findSortChanges, type Past, type SortChange } from './changes.js';
+import { isLeftOutOnPurpose, isOtherKind } from './differences.js';
 import { joinedRows, replayedRows } from './given-rows.js';
+import { OlderSorts } from './older-sorts.js';
 import { type FilterCause, repairsFor } from './repairs.js';
-import { countKeys, countSorts, feasible, lastKeyOf, type Signature, type Sorting } from './sorts.js';
+import {
+  countKeys,
+  countSorts,
+  feasible,
+  lastKeyOf,
+  MOST_SORTS,
+  type Signature,
+  type Sort,
+  type Sorting,
+  spell,
+} from './sorts.js';
 import { comparisonsOf, testsOf } from './tests.js';
-import { sumOf } from './timing.js';
+import { addSeries, MISSED, riseOf, sumOf } from './timing.js';
 
 /** Messages of a sort that the view took, which now give no row or fewer. */
 export interface FilterLoss {
@@ -33,6 +46,11 @@ export interface Filtering {
   readonly seen: Tally;
   readonly leftOut: Tally;
   readonly losses: readonly FilterLoss[];
+  /** Of the other messages that give no row: those that a join leaves out, and those not known to be left out as ever. */
+  readonly unjoined: Tally;
+  readonly unexplained: Tally;
+  /** The view takes no message of the window, and takes so few that this is usual. */
+  readonly isQuiet: boolean;
   /** For the baseline: the sorts that are taken, or left out as they always were. */
   readonly sorts: readonly KnownSort[];
   readonly notes: readonly string[];
@@ -46,6 +64,7 @@ export interface FilterRequest {
   /** The readings of all the views on the source. */
   readonly readings: readonly ViewReading[];
   readonly window: Window;
+  readonly history: History;
   /** SQL for the config's discriminator. */
   readonly kind: string | null;
 }
@@ -55,12 +74,10 @@ const MOST_KNOWN_SORTS = 200;
 const LEAST_KNOWN_SHARE = 0.05;
 
 const unverified = (why: string): Filtering => ({
-  ...{ seen: addTallies([]), leftOut: addTallies([]), losses: [], sorts: [] },
+  ...{ seen: NO_MESSAGES, leftOut: NO_MESSAGES, unjoined: NO_MESSAGES, unexplained: NO_MESSAGES },
+  ...{ losses: [], sorts: [], isQuiet: false },
   notes: [`what the view leaves out is not checked: ${why}`],
 });
-
-const spell = ({ isUnreadable, forms, labels }: Signature): string =>
-  [isUnreadable ? '!' : `.${forms}`, ...labels].join(' ');
 
 function readBack({ sort }: KnownSort): Signature {
   const [forms = '', ...labels] = sort.split(' ');
@@ -75,7 +92,7 @@ function digestOf({ tests, kind }: Sorting): string {
     .slice(0, 12);
 }
 
-function pastOf(sorting: Sorting, { review: { baseline }, reading }: FilterRequest): Past {
+function recordedPast(sorting: Sorting, { review: { baseline }, reading }: FilterRequest): Omit<Past, 'older'> {
   const { isComplete, hasStoredRows } = sorting.scan.messages;
   // Away from the server, the tables that a filter looks things up in are empty.
   const known = hasStoredRows || reading.isFilterExact ? (baseline?.sorts ?? []) : [];
@@ -118,19 +135,59 @@ async function lossesOf(sorting: Sorting, changes: readonly SortChange[]): Promi
   return losses;
 }
 
+/** The window's sorts, with those of the older messages where there are any. */
+async function countWithOlder(
+  sorting: Sorting,
+  { history, flow, reading }: FilterRequest,
+): Promise<{ sorts: Sort[]; older: OlderSorts | null }> {
+  const both = await history.query(async ({ received: scan }) => {
+    const before = { ...sorting, scan, repairs: [], rows: reading.joinsTables ? joinedRows(scan, flow) : sorting.rows };
+    const [sorts = [], older = []] = await countSorts(sorting, before);
+    return { sorts, older: new OlderSorts(before, older, sorts) };
+  });
+  return both ?? { sorts: (await countSorts(sorting)).flat(), older: null };
+}
+
+/** Whether the view takes so few messages that a window may have none. The sample can miss all of those. */
+async function takesFew(older: OlderSorts, { history, reading }: FilterRequest): Promise<boolean> {
+  if (older.taken.length > 0) return older.dueInWindow() < MISSED;
+  const inWeek = reading.joinsTables ? null : await history.countAdmitted(7 * MISSED);
+  return inWeek !== null && inWeek > 0 && inWeek < 7 * MISSED;
+}
+
+function hasDoubled(sort: Sort, sorts: readonly Sort[], older: OlderSorts | null): boolean {
+  const others = addSeries(sorts.flatMap((one) => (one === sort ? [] : [one.steps])));
+  return [riseOf(sort.steps, others), older?.riseOf(sort)].some((rise) => rise?.hasDoubled);
+}
+
 async function account(sorting: Sorting, request: FilterRequest): Promise<Filtering> {
-  const { sorts, isComplete } = await countSorts(sorting);
+  const { sorts, older } = await countWithOlder(sorting, request);
+  const recorded = recordedPast(sorting, request);
+  const wanted = sorts.filter(({ isTaken }) => isTaken);
+  const open = sorts.filter((sort) => !sort.isTaken && !sort.repair && !isLeftOutOnPurpose(sort, wanted, sorting));
+  const lacksValue = (sort: Sort): boolean => wanted.some((old) => !isOtherKind(sort, old));
   const changes = [
     ...sorts.flatMap((sort) =>
       sort.repair ? [{ ...sort.repair, path: sort.repair.path, sort, lost: sort, newKeys: [] }] : [],
     ),
-    ...(await findSortChanges(sorts, pastOf(sorting, request), sorting)),
+    ...(await findSortChanges(sorts, { ...recorded, older }, sorting)),
   ];
   const taken = sorts.reduce((sum, { isTaken, steps }) => sum + (isTaken ? sumOf(steps) : 0), 0);
   const usual = sorts.filter((sort) =>
     sort.isTaken ? sumOf(sort.steps) >= LEAST_KNOWN_SHARE * taken : !changes.some((change) => change.sort === sort),
   );
+  const rest = open.filter((sort) => !changes.some((change) => change.sort === sort && change.lost === sort));
+  // A shift among known kinds is usual. One towards messages that lack what the view tests may not be.
+  const unexplained = rest.filter(
+    (sort) =>
+      !sort.isUnjoined &&
+      (!(recorded.isKnown(sort) || older?.isUsual(sort)) || (lacksValue(sort) && hasDoubled(sort, sorts, older))),
+  );
+  const isAsEver = taken === 0 && changes.length + unexplained.length === 0;
   return {
+    unjoined: addTallies(rest.flatMap(({ isUnjoined, tally }) => (isUnjoined ? tally : []))),
+    unexplained: addTallies(unexplained.map(({ tally }) => tally)),
+    isQuiet: isAsEver && older !== null && (await takesFew(older, request)),
     seen: addTallies(sorts.map(({ tally }) => tally)),
     leftOut: addTallies(sorts.flatMap(({ isTaken, tally }) => (isTaken ? [] : tally))),
     losses: await lossesOf(sorting, changes),
@@ -138,7 +195,10 @@ async function account(sorting: Sorting, request: FilterRequest): Promise<Filter
     sorts: (taken > 0 ? usual : [])
       .slice(0, MOST_KNOWN_SORTS)
       .map((sort) => ({ filter: digestOf(sorting), sort: spell(sort), taken: sort.isTaken })),
-    notes: isComplete ? [] : ['of the messages that the view leaves out, only the commonest sorts were checked'],
+    notes:
+      sorts.length < MOST_SORTS
+        ? []
+        : ['of the messages that the view leaves out, only the commonest sorts were checked'],
   };
 }
 
@@ -148,12 +208,13 @@ export async function measureFiltering(scan: Scan, request: FilterRequest): Prom
   if (reading.joinsTables && !scan.messages.hasStoredRows) return unverified('the table that it joins is not at hand');
   if (reading.joinsTables && reading.aggregates)
     return unverified('it joins another table and makes one row of several');
-  const tests = testsOf(reading, document);
+  const tests = testsOf(reading, document, flow.mapping.select);
   const named = [...new Set(readings.flatMap(comparisonsOf).flatMap(({ values }) => values))];
   const sorting: Sorting = {
     ...{ scan, flow, window, document, tests, kind, named },
     tree: ReadTree.of(reading.reads, document),
     rows: reading.joinsTables ? joinedRows(scan, flow) : replayedRows(reading),
+    rowsBeforeJoin: reading.joinsTables ? replayedRows(reading)() : null,
     repairs: feasible(repairsFor(tests, named), flow, document),
     picksElements: reading.branches.some(({ filters }) => filters.some(({ variables }) => variables.size > 0)),
   };

@@ -5,6 +5,7 @@ import { ReadTree } from '../../view/read-tree.js';
 import type { ViewReading } from '../../view/read-view.js';
 import { capInline } from '../cap.js';
 import type { Evidence, Measurement } from '../evidence.js';
+import type { History } from '../history.js';
 import type { Reader, Unread } from '../paths/unread.js';
 import type { Scan } from '../scan.js';
 import { type Filtering, measureFiltering } from './filtering.js';
@@ -16,6 +17,7 @@ type FilteringView = Pick<Reader, 'mapping' | 'reading' | 'review'>;
 interface SharedSource {
   /** The window's messages, whether or not a view admits them. */
   readonly received: Scan;
+  readonly history: History;
   readonly readings: readonly ViewReading[];
   readonly maxMessages: number;
   /** For `accept`, which records the sorts even where nothing is left out. */
@@ -37,7 +39,7 @@ async function accountFor(
   const request = { document: document.sql, total: window.received, most: source.maxMessages, start: window.start };
   return measureFiltering(capInline(source.received, request).slicedBy(scan.slice), {
     ...{ flow: { ...flow, mapping }, reading, document, review, window },
-    ...{ readings: source.readings, kind: source.kindFor(view) },
+    ...{ readings: source.readings, history: source.history, kind: source.kindFor(view) },
   });
 }
 

@@ -14,7 +14,8 @@ export type FilterCause =
   | 'retyped'
   | 'respelled'
   | 'rescaled'
-  | 'replaced';
+  | 'replaced'
+  | 'unmatched';
 
 export interface Repair {
   readonly cause: FilterCause;

@@ -3,7 +3,7 @@ import { ROW_COLUMN } from '../../../messages/message-source.js';
 import type { Flow } from '../../../model/flow.js';
 import { keyOf, type Path } from '../../../model/path.js';
 import { findColumn } from '../../../model/table.js';
-import { SLICE_SIZES, type Tally } from '../../../model/tally.js';
+import { countOf, SLICE_SIZES, type Tally } from '../../../model/tally.js';
 import { quoteList, quoteName, quoteString } from '../../../sql/quote.js';
 import { familyOf, parseType } from '../../../sql/types.js';
 import { opened } from '../../view/extraction.js';
@@ -21,7 +21,7 @@ import { type Tests, wholeLabels } from './tests.js';
 /** A period is cut into steps, since a change and what it replaces have to be seen to meet. */
 const STEPS_A_PERIOD = 12;
 const STEPS = SLICE_SIZES.period * STEPS_A_PERIOD;
-const MOST_SORTS = 1000;
+export const MOST_SORTS = 1000;
 const MOST_KEYS = 5000;
 /** Stands in for the number of a repair that gains nothing. */
 const IN_VAIN = 255;
@@ -61,7 +61,13 @@ export interface Sort extends Signature, Counted {
   readonly isUnwanted: boolean;
   /** They lie beyond a bound of the filter, or are what it excludes. */
   readonly isRuledOut: boolean;
+  /** They pass the filter, and a join leaves them out. */
+  readonly isUnjoined: boolean;
 }
+
+/** A sort as the baseline has it. */
+export const spell = ({ isUnreadable, forms, labels }: Signature): string =>
+  [isUnreadable ? '!' : `.${forms}`, ...labels].join(' ');
 
 /** All that the queries are made from. */
 export interface Sorting {
@@ -76,6 +82,8 @@ export interface Sorting {
   /** The constants that any view of the source compares with. */
   readonly named: readonly string[];
   readonly rows: RowCounter;
+  /** For a view that joins: SQL for the rows that a message would give without the join. */
+  readonly rowsBeforeJoin: string | null;
   readonly repairs: readonly Repair[];
   /** The view can leave out some elements of a message and keep others. */
   readonly picksElements: boolean;
@@ -140,7 +148,7 @@ function repairOf(sorting: Sorting): string {
 
 /** A row a message, with its sort. */
 function sortedMessages(sorting: Sorting): string {
-  const { scan, window, document, tree, tests, kind, rows } = sorting;
+  const { scan, window, document, tree, tests, kind, rows, rowsBeforeJoin } = sorting;
   const subjects = wholeLabels(tests.labels).map(({ subject }) => subject.sql);
   const units = tests.epochs.map((path) => epochUnitOf(`${valuesAt(document.sql, path, tree)}[1]`));
   const labels = [...subjects, ...units, kind ?? `extract(${document.sql}, ${quoteString(KIND_FIELD.source)})`].map(
@@ -152,8 +160,9 @@ function sortedMessages(sorting: Sorting): string {
     toUInt8(_drift_rows > 0) AS _drift_taken, toUInt8(${repairOf(sorting)}) AS _drift_repair,
     toUInt8(_drift_rows = 0 AND JSONType(${document.sql}) NOT IN ('Object', 'Array')) AS _drift_unreadable,
     toUInt8(_drift_rows = 0 AND ${tests.ruledOut}) AS _drift_ruled_out,
+    toUInt8(_drift_rows = 0 AND ${rowsBeforeJoin ?? 0} > 0) AS _drift_unjoined,
     concat(${["''", "''", ...forms].join(', ')}) AS _drift_forms, CAST([${labels.join(', ')}], 'Array(String)') AS _drift_labels,
-    cityHash64(_drift_taken, _drift_ruled_out, _drift_repair, _drift_unreadable, _drift_forms, _drift_labels) AS _drift_sort, ${document.sql} AS _drift_text`);
+    cityHash64(_drift_taken, _drift_ruled_out, _drift_unjoined, _drift_repair, _drift_unreadable, _drift_forms, _drift_labels) AS _drift_sort, ${document.sql} AS _drift_text`);
 }
 
 interface CountedRow extends TallyRow {
@@ -174,38 +183,48 @@ function countedFrom(scan: Scan, row: CountedRow): Counted {
   return { tally: scan.tallyFrom(row), steps };
 }
 
-/** The commonest sorts. No value leaves the server, other than an example that was asked for. */
-export async function countSorts(sorting: Sorting): Promise<{ sorts: Sort[]; isComplete: boolean }> {
-  const { scan, named, repairs } = sorting;
+interface SortRow extends CountedRow {
+  readonly id: string;
+  readonly nth: number;
+  readonly taken: number;
+  readonly ruledOut: number;
+  readonly unjoined: number;
+  readonly unreadable: number;
+  readonly repair: number;
+  readonly forms: string;
+  readonly labels: readonly string[];
+}
+
+function sortsQuery(sorting: Sorting, nth: number): string {
   const digest = `multiIf(_drift_v IN ('', '0'), '${BLANK_LABEL}',
-    concat(if(has([${quoteList(['', ...named])}], _drift_v), '${NAMED}', ''), lower(substring(hex(SHA256(_drift_v)), 1, 12))))`;
-  const rows = await scan.rows<
-    CountedRow & {
-      id: string;
-      taken: number;
-      ruledOut: number;
-      unreadable: number;
-      repair: number;
-      forms: string;
-      labels: string[];
-    }
-  >(
-    countedBy(
-      scan,
-      '_drift_sort, _drift_taken, _drift_ruled_out, _drift_repair, _drift_unreadable, _drift_forms, _drift_labels',
-      `_drift_taken AS taken, _drift_ruled_out AS ruledOut, _drift_repair AS repair, _drift_unreadable AS unreadable, _drift_forms AS forms,
-        arrayMap(_drift_v -> ${digest}, _drift_labels) AS labels`,
-      `(${sortedMessages(sorting)})`,
-      MOST_SORTS,
-    ),
+    concat(if(has([${quoteList(['', ...sorting.named])}], _drift_v), '${NAMED}', ''), lower(substring(hex(SHA256(_drift_v)), 1, 12))))`;
+  const counted = countedBy(
+    sorting.scan,
+    '_drift_sort, _drift_taken, _drift_ruled_out, _drift_unjoined, _drift_repair, _drift_unreadable, _drift_forms, _drift_labels',
+    `_drift_taken AS taken, _drift_ruled_out AS ruledOut, _drift_unjoined AS unjoined, _drift_repair AS repair,
+      _drift_unreadable AS unreadable, _drift_forms AS forms, arrayMap(_drift_v -> ${digest}, _drift_labels) AS labels`,
+    `(${sortedMessages(sorting)})`,
+    MOST_SORTS,
   );
-  const sorts = rows.map(({ id, taken, ruledOut, unreadable, forms, labels, ...row }) => ({
-    ...{ id, forms, labels, isTaken: taken > 0, isUnreadable: unreadable > 0, repair: repairs[row.repair - 1] },
-    isUnwanted: row.repair === IN_VAIN,
-    isRuledOut: ruledOut > 0,
+  return `SELECT ${nth} AS nth, * FROM (${counted})`;
+}
+
+/** The commonest sorts of each set of messages, in one query. No value leaves the server but an example that was asked for. */
+export async function countSorts(...sortings: readonly [Sorting, ...Sorting[]]): Promise<Sort[][]> {
+  const [{ scan, repairs }] = sortings;
+  const rows = await scan.rows<SortRow>(`SELECT * FROM (${sortings.map(sortsQuery).join(' UNION ALL ')})`);
+  const sortOf = ({ id, forms, labels, ...row }: SortRow): Sort => ({
+    ...{ id, forms, labels, isTaken: row.taken > 0, isUnreadable: row.unreadable > 0, repair: repairs[row.repair - 1] },
+    ...{ isUnwanted: row.repair === IN_VAIN, isRuledOut: row.ruledOut > 0, isUnjoined: row.unjoined > 0 },
     ...countedFrom(scan, row),
-  }));
-  return { sorts, isComplete: rows.length < MOST_SORTS };
+  });
+  const commonestFirst = (left: Sort, right: Sort): number => countOf(right.tally) - countOf(left.tally);
+  return sortings.map((_, index) =>
+    rows
+      .filter(({ nth }) => nth === index)
+      .map(sortOf)
+      .sort(commonestFirst),
+  );
 }
 
 /** The messages of one sort that have a key. */

@@ -30,6 +30,8 @@ export interface Tests {
   readonly ruledOut: string;
   /** The paths at which an epoch in another unit would pass for a value beyond a bound. */
   readonly epochs: readonly Path[];
+  /** A join is there to leave messages out: it is an ANTI JOIN, or the filter tests the other table's columns. */
+  readonly joinExcludes: boolean;
 }
 
 const MOST_PATHS = 12;
@@ -97,7 +99,7 @@ function pathsOf(reading: ViewReading, document: Document, terms: readonly Term[
   return [...found.values()].sort((left, right) => left.path.length - right.path.length).slice(0, MOST_PATHS);
 }
 
-export function testsOf(reading: ViewReading, document: Document): Tests {
+export function testsOf(reading: ViewReading, document: Document, select: string): Tests {
   const terms = decidingTerms(reading);
   const labels = comparisonsOf(reading).map((label) => ({
     ...label,
@@ -105,5 +107,7 @@ export function testsOf(reading: ViewReading, document: Document): Tests {
   }));
   const paths = pathsOf(reading, document, terms);
   const epochs = setsBound(reading.branches) ? paths.map(({ path }) => path) : [];
-  return { terms, paths, labels, ruledOut: ruledOutBy(reading.branches), epochs };
+  const testsOtherTable = reading.branches.some(({ filters }) => filters.some(({ isReplayable }) => !isReplayable));
+  const joinExcludes = testsOtherTable || /\bANTI (LEFT )?JOIN\b/i.test(select);
+  return { terms, paths, labels, ruledOut: ruledOutBy(reading.branches), epochs, joinExcludes };
 }

@@ -10,6 +10,9 @@ const STRAY_SHARE = 0.01;
 /** A sort has ended once it comes at less than this share of its usual rate. */
 const ENDED_RATE = 0.05;
 
+/** Where so many messages were due, it is no chance that none came. */
+export const MISSED = 10;
+
 export const sumOf = (series: Series, from = 0, to?: number): number =>
   series.slice(from, to).reduce((sum, count) => sum + count, 0);
 
@@ -27,8 +30,11 @@ const isBeyondChance = (evidence: number): boolean => evidence > -Math.log(CHANC
 const shareIn = (part: Series, whole: Series, from: number, to?: number): number =>
   sumOf(part, from, to) / sumOf(whole, from, to);
 
-/** The step at which the share of `part` among it and `others` went up, if it did beyond chance. */
-export function riseOf(part: Series, others: Series): { step: number; wasStray: boolean } | undefined {
+/** The step at which the share of `part` among it and `others` went up, if it did beyond chance. `hasDoubled` is of its odds. */
+export function riseOf(
+  part: Series,
+  others: Series,
+): { step: number; wasStray: boolean; hasDoubled: boolean } | undefined {
   const whole = addSeries([part, others]);
   const rises = [...part.keys()]
     .filter((step) => (part[step] ?? 0) > 0 && shareIn(part, whole, step) > shareIn(part, whole, 0, step))
@@ -36,8 +42,9 @@ export function riseOf(part: Series, others: Series): { step: number; wasStray: 
     .filter(({ evidence }) => isBeyondChance(evidence))
     .sort((left, right) => right.evidence - left.evidence)
     .map(({ step }) => {
-      const before = shareIn(part, whole, 0, step);
-      return { step, wasStray: before <= STRAY_SHARE && 10 * before < shareIn(part, whole, step) };
+      const [before, since] = [shareIn(part, whole, 0, step), shareIn(part, whole, step)];
+      const hasDoubled = since * (1 - before) >= 2 * before * (1 - since);
+      return { step, wasStray: before <= STRAY_SHARE && 10 * before < since, hasDoubled };
     });
   // A gradual rollout is at its steepest long after it began.
   return rises.find(({ wasStray }) => wasStray) ?? rises[0];
@@ -63,6 +70,18 @@ export function succeeds(fresh: Series, old: Series, all: Series): boolean {
   if (!isBeyondChance(evidenceOfSplit(fresh, all, begin)) || !isBeyondChance(evidenceOfSplit(old, all, end)))
     return false;
   // After a gap, few of the old sort may have been due in it. In an overlap, a rollout keeps the sum of the two level.
-  if (end <= begin + 1) return sumOf(all, end, begin) * shareIn(old, all, 0, end) < 10;
+  if (end <= begin + 1) return sumOf(all, end, begin) * shareIn(old, all, 0, end) < MISSED;
   return displaces(fresh.slice(0, end), old, all, begin);
+}
+
+/** Whether `part` has never stayed away for long enough to be missed, and then come back. */
+export function hasStayed(part: Series, all: Series): boolean {
+  const [begin, end] = [part.findIndex(Boolean), part.findLastIndex(Boolean) + 1];
+  const share = shareIn(part, all, begin, end);
+  let overdue = 0;
+  for (let step = begin; step < end; step++) {
+    overdue = part[step] ? 0 : overdue + share * (all[step] ?? 0);
+    if (overdue >= MISSED) return false;
+  }
+  return true;
 }

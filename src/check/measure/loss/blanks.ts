@@ -1,6 +1,7 @@
 // Counts where a part of an expression comes away with nothing although the message had something there. That takes no
 // understanding of the part, and the rules then tell a change from what was always so.
 import { samePath } from '../../../model/path.js';
+import { addTallies, NO_MESSAGES } from '../../../model/tally.js';
 import { comparesSize, convertedType, isCondition, isConditional, isFallback } from '../../view/conversion.js';
 import { perMessage } from '../../view/enclose.js';
 import { takesValue } from '../../view/read-tree.js';
@@ -10,11 +11,17 @@ import { type CallTerm, callsIn, stringOf, type Term } from '../../view/term.js'
 import { cannotThrow } from '../../view/throwing.js';
 import type { Origin } from '../../view/value.js';
 import type { Gaps } from '../drops.js';
-import type { Probe } from '../probes.js';
+import type { Answers, Probe } from '../probes.js';
+import type { Scan } from '../scan.js';
 import { hasSomething, inputsOf, type Part, rawsOf } from './parts.js';
 
 /** A probe's answers. A message that has nothing there gives 0. */
 export const [FILLED, BLANK] = [1, 2];
+
+export const gapsIn = (answers: Answers): Gaps => ({
+  expected: addTallies([...answers.values()]),
+  missing: answers.get(BLANK) ?? NO_MESSAGES,
+});
 
 interface Watched {
   readonly output: Output;
@@ -22,10 +29,15 @@ interface Watched {
   readonly cause: string;
   /** The view's writer foresaw a blank, as in the ELSE of a CASE. */
   readonly isDesigned: boolean;
+  /** A blank may be the right result however it began, so it is never a finding. */
+  readonly isFair?: boolean;
 }
 
 export type BlankProbe = Watched & Probe;
-export type Blank = Watched & Gaps;
+export interface Blank extends BlankProbe, Gaps {
+  /** The probe for other messages, where its SQL names those that it is asked of. */
+  readonly sqlOver?: (scan: Scan) => string;
+}
 
 /** Functions that give something for anything, or for which zero is as good a result as any other. */
 const NEVER_BLANK =
@@ -36,11 +48,11 @@ const COMPARES = /^((not)?(equals|in)|(less|greater)(OrEquals)?)$/i;
 const answer = (isExpected: string, isBlank: string): string =>
   `if(ifNull(${isExpected}, 0), ${FILLED} + ifNull(${isBlank}, 0), 0)`;
 
-const membersOf = (term: Term): readonly Term[] =>
+export const membersOf = (term: Term): readonly Term[] =>
   term.kind === 'call' && /^(tuple|array)$/.test(term.name) ? term.args : [term];
 
 /** What a test or a table of cases looks for in its first argument. */
-function soughtBy({ name, args }: CallTerm): readonly Term[] {
+export function soughtBy({ name, args }: CallTerm): readonly Term[] {
   if (/^caseWithExpr/i.test(name)) return args.slice(0, -1).filter((_, index) => index % 2 === 1);
   return /^(equals|in|transform)$/.test(name) && args[1] ? membersOf(args[1]) : [];
 }
@@ -123,6 +135,11 @@ export function blankProbes(output: Output, parts: readonly Part[], reads: reado
     if (withheld) {
       const cause = 'a condition in its expression now fails, although the message has the value';
       return [{ output, cause, isDesigned: true, sql: perMessage(withheld, enclosures) }];
+    }
+    const divisor = part.use === 'value' && /^(intDiv|modulo|divide)Or(Zero|Null)$/.test(call.name) && call.args[1];
+    if (divisor && divisor.columns.size > 0) {
+      const sql = perMessage(answer(`${call.args[0]?.sql} != 0`, `${divisor.sql} = 0`), enclosures);
+      return [{ output, cause: `${call.name} divides by zero`, isDesigned: true, isFair: true, sql }];
     }
     if (!canGoBlank(part) || watched.has(call)) return [];
     const isDesigned = MAY_LEAVE_NOTHING.test(call.name);

@@ -26,6 +26,7 @@ import { cutsTime, inputsOf, isHash, onlyThrough, partsOf, variablesOf } from '.
 import { castCannotFail, isProven, type RootOf } from './proof.js';
 import { holdsAnyKind, verdictOnRead } from './read-verdict.js';
 import { VERDICT } from './verdict.js';
+import { type WordProbe, wordProbes } from './words.js';
 
 /** A probe that gives a `VERDICT`. */
 export interface LossProbe extends Probe {
@@ -34,11 +35,14 @@ export interface LossProbe extends Probe {
   readonly read: Read | null;
   /** Where that is in a conversion: which one, of what, and how. */
   readonly step?: { readonly call: CallTerm | null; readonly input: Read | undefined; readonly fault: Fault };
+  /** The reads that go into that conversion. */
+  readonly inputs?: readonly Read[];
 }
 
 export type Check =
   | (LossProbe & { readonly kind: 'loss' })
   | (BlankProbe & { readonly kind: 'blank' })
+  | (WordProbe & { readonly kind: 'word' })
   /** `lengths` gives 1 where the lists of a Nested structure differ. `evaluation` is only there to throw. */
   | (Probe & { readonly kind: 'lengths' | 'evaluation'; readonly output: Output });
 
@@ -112,15 +116,15 @@ const exampleOf = (read: Read | undefined, enclosures: readonly Enclosure[]): st
 function conversionChecks(output: Output, conversion: Conversion, from: SqlType, reads: readonly Read[]): Check[] {
   const { call, operand, enclosures } = conversion;
   const inputs = inputsOf(operand, enclosures, reads);
-  const [input] = inputs;
-  const example = exampleOf(input, enclosures);
+  const example = inputs.length === 1 ? exampleOf(inputs[0], enclosures) : undefined;
   const isScaled = onlyThrough(output, cutsTime)(conversion.sql);
   return faultsOf({ ...conversion, isScaled }, from, inputs).map(([fault, sql]) => {
     return {
       kind: 'loss',
       output,
       read: null,
-      step: { call, input, fault },
+      step: { call, input: inputs[0], fault },
+      inputs,
       example,
       sql: perMessage(sql, enclosures),
     };
@@ -185,6 +189,7 @@ export async function questionsFor(
       const isKnown = [...term.columns].every((name) => scan.messages.knownColumns?.has(name) ?? true);
       const blanks = isKnown && (reads.length > 0 || output.isUnverified) ? blankProbes(output, parts, own) : [];
       checks.push(...blanks.map((probe) => ({ ...probe, kind: 'blank' }) as const));
+      checks.push(...wordProbes(output, parts, own).map((probe) => ({ ...probe, kind: 'word' }) as const));
       for (const conversion of conversionsIn(parts)) {
         const { operand, enclosures } = conversion;
         untyped.push({

@@ -28,6 +28,7 @@ export interface Conversion {
 const LENIENT_DECODER = /^try|StringToNumOr/;
 const CUTS_OFF = /^(floor|trunc|truncate)$/i;
 const SHIFTS = /^(plus|minus)$/;
+const PICKS = /^(coalesce|greatest|least)$/i;
 /** Functions that give the same time in another spelling or unit, or cut it down to a coarser one. */
 const RESPELLS =
   /^(substr(ing)?(UTF8|Index)?|left|replace\w*|concat|trim\w*|splitBy\w+|arrayElement|upper|multiply|divide|intDiv|round|floor|trunc|nullIf|ifNull|assumeNotNull)$/i;
@@ -92,25 +93,41 @@ function numberFaults({ sql, operand, type }: Conversion, from: SqlType, inputs:
     : [['wraps', wraps]];
 }
 
-/** Compares a time with the one value of the message that it is made from. */
-function timeFaults({ sql, operand, type }: Conversion, [input, other]: readonly Read[]): [Fault, string][] {
-  const [raw, fallback] = input?.field.raws ?? [];
-  if (!input || other || !raw || fallback || isTemporal(input.type) || operand.columns.size > 1) return [];
+const isEpochIn = (number: string, unit: number): string =>
+  `${number} / ${unit} BETWEEN ${PLAUSIBLE_FROM} AND ${PLAUSIBLE_TO}`;
+
+const plainText = (raw: string): string => `trimBoth(replaceAll(${raw}, '"', ''))`;
+
+/** A time that is made from several values, one of them an epoch, lands in the first days of 1970 or after 2100. */
+function farFromEpochs(seconds: string, raws: readonly string[], subtracts: boolean): string {
+  const numbers = raws.map((raw) => `toFloat64OrZero(${plainText(raw)})`);
+  const epochs = numbers.map((number) => `(${UNITS.map((unit) => isEpochIn(number, unit)).join(' OR ')})`).join(' + ');
+  // The difference of two epochs is a duration, and may well be kept as a time of 1970.
+  return `(${epochs}) ${subtracts ? '=' : '>='} 1 AND ${seconds} != 0 AND NOT (${seconds} BETWEEN ${31 * DAY} AND ${PLAUSIBLE_TO})`;
+}
+
+/** Compares a time with the values of the message that it is made from. */
+function timeFaults({ sql, operand, type }: Conversion, inputs: readonly Read[]): [Fault, string][] {
+  const [[input], raws] = [inputs, rawsOf(inputs)];
+  const [raw] = raws;
+  if (!input || !raw || inputs.some((one) => isTemporal(one.type))) return [];
   const steps = callsIn(operand).filter((call) => !isExtraction(call) && !convertedType(call) && call.columns.size > 0);
-  if (!steps.every(({ name }) => RESPELLS.test(name) || SHIFTS.test(name))) return [];
-  const isShifted = steps.some(({ name }) => SHIFTS.test(name));
-  const text = `trimBoth(replaceAll(${raw}, '"', ''))`;
+  if (!steps.every(({ name }) => RESPELLS.test(name) || SHIFTS.test(name) || PICKS.test(name))) return [];
   const isDate = familyOf(type) === 'date';
   const seconds = isDate ? `(toInt64(toDate32(${sql})) * ${DAY})` : `toFloat64(${sql})`;
+  if (raws.length > 1 || operand.columns.size > 1 || steps.some(({ name }) => PICKS.test(name))) {
+    const subtracts = steps.some(({ name }) => name === 'minus');
+    return [['wrong-unit', farFromEpochs(seconds, raws, subtracts)]];
+  }
+  const isShifted = steps.some(({ name }) => SHIFTS.test(name));
+  const text = plainText(raw);
   const number = `toFloat64OrZero(${text})`;
   // A bucket is at most a week long, and a wrong unit is decades off.
   const isOff = (unit: number): string =>
     isShifted
       ? `NOT (${seconds} BETWEEN ${PLAUSIBLE_FROM / 2} AND ${PLAUSIBLE_TO})`
       : `abs(${seconds} - ${number} / ${unit}) > ${8 * DAY}`;
-  const units = UNITS.map(
-    (unit) => `${number} / ${unit} BETWEEN ${PLAUSIBLE_FROM} AND ${PLAUSIBLE_TO} AND ${isOff(unit)}`,
-  );
+  const units = UNITS.map((unit) => `${isEpochIn(number, unit)} AND ${isOff(unit)}`);
   // Digits such as 2025050607 are a date and an hour, although they have the size of an epoch.
   const isCompactDate = `match(${text}, ${quoteString(/^20\d\d(0\d|1[0-2])[0-3]\d[0-2]\d+$/.source)})`;
   const faults: [Fault, string][] = [['wrong-unit', `NOT ${isCompactDate} AND (${units.join(' OR ')})`]];

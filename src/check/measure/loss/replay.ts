@@ -3,7 +3,7 @@
 import { isDataError, QueryError } from '../../../clickhouse/errors.js';
 import { byHalves } from '../../../model/halves.js';
 import type { Table } from '../../../model/table.js';
-import { addTallies, NO_MESSAGES, type Tally } from '../../../model/tally.js';
+import type { Tally } from '../../../model/tally.js';
 import { quoteString } from '../../../sql/quote.js';
 import { formatType, isNullable, parseType } from '../../../sql/types.js';
 import { perMessage } from '../../view/enclose.js';
@@ -11,11 +11,12 @@ import type { Output, ViewReading } from '../../view/read-view.js';
 import { withNullsForErrors } from '../../view/throwing.js';
 import { type Answers, ask } from '../probes.js';
 import type { Scan } from '../scan.js';
-import { BLANK, type Blank } from './blanks.js';
+import { type Blank, gapsIn } from './blanks.js';
 import { type Check, evaluation, type LossProbe, questionsFor } from './checks.js';
 import { UNEQUAL_LISTS } from './nested.js';
 import type { RootOf } from './proof.js';
 import { VERDICT } from './verdict.js';
+import type { Words } from './words.js';
 
 export interface Loss extends LossProbe {
   readonly verdict: 'lost' | 'mismatched';
@@ -40,6 +41,7 @@ export interface ReplayResult {
 /** A replay's result, with what it shows of the outputs that cannot be compared with the message. */
 export interface Replayed extends ReplayResult {
   readonly blanks: readonly Blank[];
+  readonly words: readonly Words[];
   readonly unjudged: readonly Output[];
 }
 
@@ -82,17 +84,17 @@ async function countThrows(
 }
 
 function sortAnswers(answered: readonly (readonly [Check, Answers])[]): Omit<Replayed, 'unjudged'> {
-  const [losses, throws, blanks]: [Loss[], Throw[], Blank[]] = [[], [], []];
+  const [losses, throws, blanks, words]: [Loss[], Throw[], Blank[], Words[]] = [[], [], [], []];
   for (const [check, answers] of answered) {
     const tallies = [...answers.values()];
-    if (check.kind === 'blank')
-      blanks.push({ ...check, expected: addTallies(tallies), missing: answers.get(BLANK) ?? NO_MESSAGES });
+    if (check.kind === 'blank') blanks.push({ ...check, ...gapsIn(answers) });
+    if (check.kind === 'word') words.push({ ...check, answers });
     if (check.kind === 'lengths') throws.push(...tallies.map((tally) => ({ ...check, error: UNEQUAL_LISTS, tally })));
     if (check.kind !== 'loss') continue;
     for (const [answer, tally] of answers)
       losses.push({ ...check, tally, verdict: answer === VERDICT.lost ? 'lost' : 'mismatched' });
   }
-  return { losses, throws, blanks };
+  return { losses, throws, blanks, words };
 }
 
 /** Replays these outputs, leaving out what the profile already proves. */

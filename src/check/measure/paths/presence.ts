@@ -9,23 +9,25 @@ import { type Expectation, expectationsOf } from '../../view/expectations.js';
 import type { Profiled } from '../document.js';
 import { droppedIn, type Gaps } from '../drops.js';
 import { hasValueAt } from '../json-sql.js';
-import { ask, type Probe } from '../probes.js';
+import { BLANK, FILLED } from '../loss/blanks.js';
+import { ask } from '../probes.js';
 import type { Scan } from '../scan.js';
-import { ofOtherKinds } from './other-kinds.js';
 import type { Reader } from './unread.js';
 
 /** A path that a column reads. Under a list or a map, a message lacks it where any one element does. */
 export interface Presence extends Expectation, Gaps {
   /** False where `missing` is reckoned from the number of elements that lack it. */
   readonly isExact: boolean;
+  /** SQL that answers `FILLED` or `BLANK` for a message that could have it. */
+  readonly sql: string;
   /** Where it seems to have dropped: those of `missing` whose kind of message never had it. */
   readonly excused?: Tally;
 }
 
-/** `probe` gives 1 for a message that lacks the path, where the profile cannot count those. */
+/** With `isOpen`, the profile cannot count the messages that lack the path, and a query has to. */
 interface Reckoning {
   readonly presence: Presence;
-  readonly probe?: string | undefined;
+  readonly isOpen?: boolean;
 }
 
 const isValue = (kind: Kind): boolean => kind !== 'null';
@@ -44,34 +46,32 @@ function reckon(expectation: Expectation, { document, tree, profile: { root } }:
     .map((node) => tallyOf(node, isValue))
     .sort((left, right) => countOf(right) - countOf(left));
   const missing = subtractTally(expected, commonest ?? NO_MESSAGES);
-  const presence = { ...expectation, expected, missing, isExact: holder === 0 };
+  const hasAny = (some: readonly Path[]): string => some.map((one) => hasValueAt(document.sql, one, tree)).join(' OR ');
+  const isReadable = tree.isEmbedded ? '1' : `JSONType(${document.sql}) IN ('Object', 'Array')`;
+  const [raw] = read.field.raws;
+  const isOfEach =
+    holder > 0 && raw !== undefined && paths.length === 1 && !read.field.origins.some(({ isIndexed }) => isIndexed);
+  const lacks = isOfEach ? perMessage(`${raw} IN ('', 'null')`, read.enclosures) : `NOT (${hasAny(paths)})`;
+  const sql = `if(${holder > 0 ? hasAny([path.slice(0, holder)]) : isReadable}, if(${lacks}, ${BLANK}, ${FILLED}), 0)`;
+  const presence = { ...expectation, expected, missing, sql, isExact: holder === 0 };
   // The profile counts each path by itself, so only a query can count fallbacks together.
-  if (second && countOf(missing) > 0) {
-    const hasAny = (some: readonly Path[]): string =>
-      some.map((one) => hasValueAt(document.sql, one, tree)).join(' OR ');
-    const isExpected =
-      holder > 0 ? hasAny([path.slice(0, holder)]) : `JSONType(${document.sql}) IN ('Object', 'Array')`;
-    return { presence, probe: `${tree.isEmbedded && holder === 0 ? 1 : isExpected} AND NOT (${hasAny(paths)})` };
-  }
+  if (second && countOf(missing) > 0) return { presence, isOpen: true };
 
   const [node] = nodes;
-  const [raw] = read.field.raws;
-  const isOfEach = paths.length === 1 && !read.field.origins.some(({ isIndexed }) => isIndexed);
-  if (!elements || !node || !isOfEach || raw === undefined) return { presence };
+  if (!elements || !node || !isOfEach) return { presence };
   const gaps = subtractTally(valuesOf(elements), valuesOf(node, isValue));
   const reckoned = { ...presence, missing: cappedBy(gaps, expected), isExact: countOf(gaps) === 0 };
   // An optional key costs no query. Only one that seems to have dropped is counted again, message by message.
   const isSuspect =
     always.some((one) => samePath(one, path)) ||
     countOf(droppedIn({ expected: valuesOf(elements), missing: gaps })) > 0;
-  const probe = perMessage(`${raw} IN ('', 'null')`, read.enclosures);
-  return { presence: reckoned, probe: isSuspect && !reckoned.isExact ? probe : undefined };
+  return { presence: reckoned, isOpen: isSuspect && !reckoned.isExact };
 }
 
-async function countMissing(scan: Scan, probes: readonly (Probe & Reckoning)[]): Promise<Map<Presence, Tally>> {
+async function countMissing(scan: Scan, presences: readonly Presence[]): Promise<Map<Presence, Tally>> {
   try {
-    const answered = await ask(scan, probes);
-    return new Map(answered.map(([{ presence }, answers]) => [presence, answers.get(1) ?? NO_MESSAGES]));
+    const answered = await ask(scan, presences);
+    return new Map(answered.map(([presence, answers]) => [presence, answers.get(BLANK) ?? NO_MESSAGES]));
   } catch (error) {
     // A list whose expression throws cannot be walked. The replay reports that, and the reckoning stands.
     if (isDataError(error)) return new Map();
@@ -86,18 +86,10 @@ export async function measurePresences(scan: Scan, profiled: Profiled, own: Read
     .map((expectation) => reckon(expectation, profiled, always));
   const counted = await countMissing(
     scan,
-    reckonings.flatMap(({ presence, probe }) => (probe ? [{ presence, sql: probe }] : [])),
+    reckonings.flatMap(({ presence, isOpen }) => (isOpen ? presence : [])),
   );
-  const presences: Presence[] = [];
-  for (const { presence: reckoned } of reckonings) {
-    const missing = counted.get(reckoned);
-    const presence = missing ? { ...reckoned, missing, isExact: true } : reckoned;
-    const { paths } = presence;
-    const has = paths.map((path) => hasValueAt(profiled.document.sql, path, profiled.tree)).join(' OR ');
-    const isOfMessage = !paths.flat().some(isWildcard) && !own.review.settings.discriminator;
-    presences.push(
-      isOfMessage ? { ...presence, excused: await ofOtherKinds(scan, profiled, presence, `(${has})`) } : presence,
-    );
-  }
-  return presences;
+  return reckonings.map(({ presence }) => {
+    const missing = counted.get(presence);
+    return missing ? { ...presence, missing, isExact: true } : presence;
+  });
 }

@@ -34,7 +34,8 @@ export interface Rename {
 export const CHANCE = 1e-9;
 const MOST_CANDIDATES = 100;
 /** Fields that usually name a message's kind. */
-export const NAMES_A_KIND = /^(\w+_|[a-z]+(?=[A-Z]))?(type|kind|event|action|op|object|name|category)$/i;
+export const NAMES_A_KIND =
+  /^([@$_]+|\w+[_.-]|[a-z]+(?=[A-Z]))?(type|typename|kind|event|action|op|operation|object|name|category|class|verb)$/i;
 
 export const wordsOf = (key: string): string[] =>
   key

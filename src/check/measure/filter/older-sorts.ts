@@ -1,0 +1,62 @@
+// What the messages from before the window say of the sorts that the view leaves out.
+import { addTallies, seriesOf } from '../../../model/tally.js';
+import { type Sort, type Sorting, spell } from './sorts.js';
+import { hasStayed, riseOf, type Series, succeeds, sumOf } from './timing.js';
+
+const isSame = (one: Sort, other: Sort): boolean =>
+  one.isTaken === other.isTaken && one.isUnjoined === other.isUnjoined && spell(one) === spell(other);
+
+/** Each series here has the periods of the older messages, and then those of the window. */
+export class OlderSorts {
+  readonly taken: readonly Sort[];
+  private readonly all: Series;
+
+  constructor(
+    /** The way to ask more of the older messages. */
+    readonly sorting: Sorting,
+    private readonly older: readonly Sort[],
+    private readonly current: readonly Sort[],
+  ) {
+    this.taken = older.filter(({ isTaken }) => isTaken);
+    this.all = this.seriesOf(() => true);
+  }
+
+  private seriesOf(picks: (sort: Sort) => boolean): Series {
+    return [this.older, this.current].flatMap((sorts) =>
+      seriesOf(addTallies(sorts.filter(picks).map(({ tally }) => tally))),
+    );
+  }
+
+  private seriesLike(sort: Sort): Series {
+    return this.seriesOf((one) => isSame(one, sort));
+  }
+
+  /** Where the sort's share went up beyond chance. */
+  riseOf(sort: Sort): ReturnType<typeof riseOf> {
+    return riseOf(
+      this.seriesLike(sort),
+      this.seriesOf((one) => !isSame(one, sort)),
+    );
+  }
+
+  /** It began to come, and has not gone and come back since, as kinds that take turns do. */
+  isNew(sort: Sort): boolean {
+    const rise = this.riseOf(sort);
+    return rise?.wasStray === true && hasStayed(this.seriesLike(sort).slice(rise.step), this.all.slice(rise.step));
+  }
+
+  isUsual(sort: Sort): boolean {
+    return this.older.some((one) => isSame(one, sort)) && !this.isNew(sort);
+  }
+
+  gaveWay(old: Sort, sort: Sort): boolean {
+    return succeeds(this.seriesLike(sort), this.seriesLike(old), this.all);
+  }
+
+  /** How many taken messages the window would have at their older share; 0 where they have stayed away before. */
+  dueInWindow(): number {
+    const countOf = (sorts: readonly Sort[]): number => sumOf(sorts.map(({ steps }) => sumOf(steps)));
+    const taken = this.seriesOf(({ isTaken }) => isTaken);
+    return hasStayed(taken, this.all) ? (countOf(this.current) * countOf(this.taken)) / countOf(this.older) : 0;
+  }
+}

@@ -1,0 +1,89 @@
+// What may be a loss and may be harmless, where no evidence tells which. It is no finding, and never a bare OK either.
+import { distinctBy } from '../../model/distinct.js';
+import type { Doubt } from '../../model/finding.js';
+import { formatPath, startsWith } from '../../model/path.js';
+import { addTallies, countOf, type Tally } from '../../model/tally.js';
+import { plural } from '../../model/text.js';
+import { isUnsteady } from '../measure/drops.js';
+import type { Evidence } from '../measure/evidence.js';
+import { newWordsIn } from '../measure/loss/words.js';
+import { gapsOfKind, kindsToJudge, openPresences, topmost, unexcused } from './presence.js';
+import { presenceDrop } from './presence-drop.js';
+import { rowsDropped } from './rows-dropped.js';
+import type { Observation } from './rule.js';
+import { untakenColumns } from './untaken-columns.js';
+import { vanishedField } from './vanished-field.js';
+
+/** `ask` words the question, given how many messages it is about. */
+function doubt(column: string | null, tally: Tally, ask: (messages: string) => string): Doubt[] {
+  const count = countOf(tally);
+  return count > 0 ? [{ question: ask(plural(count, 'message')), column, count }] : [];
+}
+
+function aboutRows({ filtering, dropped }: Evidence): Doubt[] {
+  const merged = (dropped ?? []).flatMap(({ column, inDoubt: count }) =>
+    count
+      ? { question: `whether ${plural(count, 'row')} that merge where ${column} is blank are updates`, column, count }
+      : [],
+  );
+  if (!filtering) return merged;
+  return [
+    ...merged,
+    ...doubt(null, filtering.unjoined, (messages) => `why the join leaves out ${messages}`),
+    ...doubt(null, filtering.unexplained, (messages) => `why the view leaves out ${messages}`),
+    ...(filtering.isQuiet
+      ? doubt(null, filtering.seen, (messages) => `any column, as the view takes none of ${messages}`)
+      : []),
+  ];
+}
+
+function aboutPaths(evidence: Evidence, reported: readonly Observation[]): Doubt[] {
+  const unsteady = evidence.documents.flatMap(openPresences).flatMap((presence) => {
+    const [path] = presence.paths;
+    // A path that one kind of message never has is no doubt, unless no kind has it.
+    const isNowhere = countOf(presence.missing) === countOf(presence.expected);
+    const gaps = kindsToJudge(evidence)
+      .map(({ index }) => unexcused(gapsOfKind(presence, index), presence))
+      .filter((one) => (isNowhere || countOf(one.missing) < countOf(one.expected)) && isUnsteady(one));
+    const isReported = reported.some((one) => one.path && startsWith(path, one.path));
+    return gaps.length === 0 || isReported
+      ? []
+      : { path, presence, tally: addTallies(gaps.map(({ missing }) => missing)) };
+  });
+  return topmost(unsteady).flatMap(({ path, presence, tally }) =>
+    doubt(presence.read.column, tally, (messages) => `why ${formatPath(path)} is missing in ${messages}`),
+  );
+}
+
+function aboutColumns({ blanks, words }: Evidence, reported: readonly Observation[]): Doubt[] {
+  const found = [
+    ...blanks.flatMap(({ output: { name }, missing }) =>
+      doubt(name, missing, (messages) => `why ${name} is blank in ${messages}`),
+    ),
+    ...words.flatMap((one) =>
+      doubt(
+        one.output.name,
+        newWordsIn(one),
+        (messages) => `${one.output.name} in ${messages} with a word that it does not name`,
+      ),
+    ),
+  ];
+  const open = found.filter(({ column }) => !reported.some((one) => one.column === column));
+  return distinctBy(
+    open.sort((left, right) => right.count - left.count),
+    ({ column }) => column ?? '',
+  );
+}
+
+/** Those about rows come first. What a rule reports is no doubt, even once it is accepted. */
+export function doubtsIn(evidence: Evidence): Doubt[] {
+  if (evidence.messages.shape) return [];
+  const reported = [presenceDrop, vanishedField, rowsDropped].flatMap((rule) => rule.find(evidence));
+  const untaken = untakenColumns(evidence).map((column) => ({
+    question: `why no view takes ${column} from the Null table`,
+    column,
+    count: evidence.inspected,
+  }));
+  const aboutValues = [...untaken, ...aboutPaths(evidence, reported), ...aboutColumns(evidence, reported)];
+  return [...aboutRows(evidence), ...aboutValues.sort((left, right) => right.count - left.count)];
+}
