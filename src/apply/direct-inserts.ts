@@ -9,7 +9,7 @@ import { quoteString } from '../sql/quote.js';
 export type BlockNumbers = Readonly<Record<string, number>>;
 
 /** The table that a running INSERT names, without quotes. */
-const INSERTED_TABLE = `replaceRegexpAll(extract(query, ${quoteString('(?i)^\\s*INSERT\\s+INTO\\s+(?:TABLE\\s+)?([^\\s(]+)')}), '[\`"]', '')`;
+export const INSERTED_TABLE = `replaceRegexpAll(extract(query, ${quoteString('(?i)^\\s*INSERT\\s+INTO\\s+(?:TABLE\\s+)?([^\\s(]+)')}), '[\`"]', '')`;
 
 export async function readBlockNumbers(
   connection: Connection,

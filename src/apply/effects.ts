@@ -14,7 +14,9 @@ export interface Effect {
   readonly isView: boolean;
   readonly table: TableName;
   readonly cluster: string | null;
-  /** The first two words of each command of an ALTER, as in `ADD COLUMN`. */
+  /** The second table of a RENAME or an EXCHANGE. */
+  readonly other?: TableName;
+  /** The first two words of each command of an ALTER or a SYSTEM, as in `ADD COLUMN`. */
   readonly commands: readonly string[];
   /** Of a table that it creates. */
   readonly engine?: Engine;
@@ -26,7 +28,7 @@ export interface Effect {
   readonly reads: readonly TableName[];
 }
 
-const VERBS = ['CREATE', 'ALTER', 'DROP', 'DETACH', 'ATTACH'] as const;
+const VERBS = ['CREATE', 'ALTER', 'DROP', 'DETACH', 'ATTACH', 'RENAME', 'EXCHANGE', 'SYSTEM'] as const;
 
 const PRIVILEGES: Readonly<Record<string, readonly string[]>> = {
   'ADD COLUMN': ['ALTER ADD COLUMN'],
@@ -75,12 +77,25 @@ function readSource(cursor: Cursor): TableName | undefined {
 
 function readEffect(cursor: Cursor): Effect | null {
   const verb = VERBS.find((word) => cursor.take(word));
+  if (verb === 'SYSTEM') {
+    const command = ['STOP', 'START'].find((word) => cursor.take(word, 'MERGES'));
+    if (!command) return null;
+    return {
+      verb,
+      isView: false,
+      table: qualifiedName(cursor),
+      cluster: null,
+      commands: [`${command} MERGES`],
+      reads: [],
+    };
+  }
   const isView = cursor.take('MATERIALIZED', 'VIEW') || cursor.take('VIEW');
-  if (!verb || (!isView && !cursor.take('TABLE'))) return null;
+  if (!verb || (!isView && !cursor.take('TABLE') && !cursor.take('TABLES'))) return null;
   if (!cursor.take('IF', 'NOT', 'EXISTS')) cursor.take('IF', 'EXISTS');
   const table = qualifiedName(cursor);
+  const other = cursor.take(verb === 'RENAME' ? 'TO' : 'AND') ? { other: qualifiedName(cursor) } : {};
   const cluster = cursor.take('ON', 'CLUSTER') ? cursor.next().value : null;
-  const effect = { verb, isView, table, cluster, commands: [], reads: tablesRead(cursor.sql) };
+  const effect = { verb, isView, table, ...other, cluster, commands: [], reads: tablesRead(cursor.sql) };
   if (verb === 'ALTER') return { ...effect, commands: readCommands(cursor) };
   if (verb !== 'CREATE') return effect;
   if (isView) {
@@ -110,21 +125,27 @@ export const isStaging = ({ table }: Effect): boolean => table.name.startsWith(B
 
 /** The grants that the statement takes. `tables` are those on the server, and `user` is the one who runs it. */
 export function grantsFor(effect: Effect, tables: readonly Table[], user: string): Grant[] {
-  const { verb, table, cluster, commands, engine, to, definer, reads } = effect;
+  const { verb, table, other, cluster, commands, engine, to, definer, reads } = effect;
   const known = tables.find((one) => sameTable(one, table));
   const kind = effect.isView || (known && isView(known)) ? 'VIEW' : 'TABLE';
+  const moving = ['SELECT', 'INSERT', `CREATE ${kind}`, `DROP ${kind}`];
   const own = {
     CREATE: [`CREATE ${kind}`],
     ATTACH: [`CREATE ${kind}`],
     DROP: [`DROP ${kind}`],
     DETACH: [`DROP ${kind}`],
+    RENAME: moving,
+    EXCHANGE: moving,
+    SYSTEM: ['SYSTEM MERGES'],
     ALTER: commands.flatMap((command) => PRIVILEGES[command] ?? []),
   }[verb];
   const started = verb === 'ATTACH' && known && isKafka(known) ? known.definition.engine : engine;
   return [
     ...grantOn(table, ...own),
+    ...(other ? grantOn(other, ...own) : []),
     ...reads.flatMap((read) => grantOn(read, 'SELECT')),
     ...(to ? grantOn(to, 'SELECT', 'INSERT') : []),
+    ...(engine?.name.endsWith('MergeTree') ? [{ privilege: 'TABLE ENGINE', parameter: engine.name }] : []),
     ...(started?.name === 'Kafka' ? kafkaGrants(started) : []),
     ...(definer && ![user, 'CURRENT_USER'].includes(definer) ? [{ privilege: 'SET DEFINER', parameter: definer }] : []),
     ...(cluster === null ? [] : [{ privilege: 'CLUSTER' }]),

@@ -11,6 +11,7 @@ import { convertsColumn } from './effects.js';
 import { GuardError, runGuard, withAdvice } from './guard-error.js';
 import { LOCKED, type Lock } from './lock.js';
 import { findUnmet } from './precondition.js';
+import { doneAlready, type RebuildScript, showProgress, tidyUp } from './rebuild.js';
 import { attach, type FailedStatement, type KnownAbsence, restart, type Situation } from './restart.js';
 import type { Line } from './script.js';
 
@@ -27,6 +28,8 @@ export class FileRun {
   private wasSent = false;
   /** For each view that is away, by its name: its source's block numbers from just before it went. */
   private blocks: Record<string, BlockNumbers>;
+  /** The statements of a rebuild that an earlier run has done. */
+  private skipped: readonly Line[] = [];
   private readonly bypasses: string[] = [];
   /** An interrupt cuts reads and inserts. A cut DDL statement could land after the one that undoes it. */
   private readonly interruptible: Connection;
@@ -68,6 +71,10 @@ export class FileRun {
     const { connection, absences, script } = this.situation;
     this.wasSent = false;
     this.hooks.signal?.throwIfAborted();
+    const { rebuild } = script;
+    if (rebuild && line.index === 0) this.skipped = await doneAlready(connection, rebuild);
+    if (rebuild && line.index === script.opening.length) await tidyUp(connection, rebuild);
+    if (this.skipped.includes(line)) return;
     if (line.guard) return this.guard(line);
 
     if (line === script.columnAlters[0] && this.hasChanged) await this.recheckStoredValues();
@@ -78,11 +85,24 @@ export class FileRun {
     const returning = absences.find(({ comeback }) => comeback === line);
     this.hasChanged = true;
     this.wasSent = true;
-    if (absences.length > 0) this.isWhole = false;
+    if (absences.length > 0 || rebuild) this.isWhole = false;
     if (returning && line.effect?.verb === 'ATTACH') await attach(this.situation, returning);
+    else if (line === rebuild?.insert) await this.copy(rebuild);
     else if (/^(SELECT|WITH|INSERT)\b/i.test(line.sql)) await runGuard(this.interruptible, line.sql);
     else await connection.execute(line.sql);
     if (returning) await this.afterComeback(returning);
+  }
+
+  private async copy(rebuild: RebuildScript): Promise<void> {
+    const { onProgress } = this.hooks;
+    const end = new AbortController();
+    const watching = onProgress && showProgress(this.situation.connection, rebuild, onProgress, end.signal);
+    try {
+      await runGuard(this.interruptible, rebuild.insert.sql);
+    } finally {
+      end.abort();
+      await watching;
+    }
   }
 
   /** The files of the first release guard the stored values only at their start, before the consumer stops. */

@@ -21,6 +21,6 @@ export async function runGuard(connection: Connection, sql: string): Promise<voi
 
 /** An objection as a sentence. A new plan is the way out, unless the objection names another. */
 export const withAdvice = (objection: string): string =>
-  objection === LOCKED || /GRANT|system\.mutations/.test(objection)
+  objection === LOCKED || /GRANT|system\.mutations|run this again/.test(objection)
     ? `${objection}.`
     : `${objection}. Plan again against this server.`;

@@ -93,6 +93,7 @@ async function survey(connection: Connection, script: MigrationScript, cluster: 
 async function tryLaterReads({ connection, cluster, script, absences }: Situation): Promise<void> {
   const converted = script.opening.length > 0 && script.ddl.find(({ effect }) => convertsColumn(effect));
   if (converted) await findUnmet(connection, [conversionsDone(converted.effect.table, cluster)]);
+  if (script.rebuild) await connection.execute('SELECT count() FROM system.processes');
   for (const { bypassed } of absences) if (bypassed) await wasInsertedInto(connection, bypassed, cluster, {});
 }
 

@@ -7,6 +7,7 @@ import { printDefinition, whatIsLost } from '../sql/definition.js';
 import { onCluster, quoteTable } from '../sql/quote.js';
 import { insist } from './insist.js';
 import { countHosts, mayStillLand, resume, waitUntilGone } from './pause.js';
+import { isExchanged, reopen } from './rebuild.js';
 import type { Absence, Ddl, Line, MigrationScript } from './script.js';
 
 /** A table's absence, with what the server had before the file ran. */
@@ -97,6 +98,10 @@ export async function restart(
   const mayYetGo = pending && !(await waitUntilGone(connection, pending.removal.effect.table, cluster));
   const doubt = new DriftError(`statement ${failure.line.index + 1} got no answer, and may yet reach the server`);
   if (mayYetGo && pending.bypassed) throw doubt;
+  const { rebuild } = script;
+  // A late exchange would take the rows that came since away with the old table.
+  if (isInDoubt && failure.line === rebuild?.exchange && !(await isExchanged(connection, rebuild))) throw doubt;
+  const hasNewTypes = !rebuild || (await reopen(connection, rebuild));
 
   for (const { sql } of script.cleanUp) await insist(() => connection.execute(sql));
   const { fitsNew, fitsOld } = await whatFits(situation, failure, isInDoubt);
@@ -107,7 +112,7 @@ export async function restart(
     if (!isThere && effect.verb === 'ATTACH') {
       await attach(situation, absence);
     } else if (!isThere) {
-      const definitions = [...(fitsNew ? [sql] : []), ...(fitsOld ? oldDefinition(absence) : [])];
+      const definitions = [...(fitsNew && hasNewTypes ? [sql] : []), ...(fitsOld ? oldDefinition(absence) : [])];
       if (definitions.length === 0)
         throw new DriftError(`no definition of ${fullName(effect.table)} fits the columns as they are now`);
       await runFirstThatWorks(connection, definitions);

@@ -3,6 +3,7 @@ import type { Statement } from '../catalog/folder/migration-files.js';
 import { sameTable } from '../model/table.js';
 import { altersColumns, type Effect, effectOf, isStaging } from './effects.js';
 import { type GuardItem, parseGuard } from './precondition.js';
+import { type RebuildScript, readRebuild } from './rebuild.js';
 
 export interface Line extends Statement {
   readonly index: number;
@@ -29,6 +30,7 @@ export interface MigrationScript {
   readonly absences: readonly Absence[];
   /** The statements of a backfill's file that remove its staging tables and put a table's setting back. */
   readonly cleanUp: readonly Ddl[];
+  readonly rebuild: RebuildScript | null;
 }
 
 const isDdl = (line: Line): line is Ddl => line.effect !== null;
@@ -62,15 +64,19 @@ export function readScript(statements: readonly Statement[]): MigrationScript {
       return same.length > 1 && same.at(-1) === line;
     });
   };
+  const rebuild = readRebuild(lines, ddl);
   return {
     lines,
+    rebuild,
     opening: lines.slice(0, firstChange),
     ddl,
     columnAlters: ddl.filter(({ effect }) => altersColumns(effect)),
     absences: absences.sort((left, right) => left.comeback.index - right.comeback.index),
-    cleanUp: [
-      ...lastOfPairs((effect) => effect.verb === 'DROP' && isStaging(effect)),
-      ...lastOfPairs(({ commands }) => commands.some((command) => command.endsWith(' SETTING'))),
-    ],
+    cleanUp: rebuild
+      ? []
+      : [
+          ...lastOfPairs((effect) => effect.verb === 'DROP' && isStaging(effect)),
+          ...lastOfPairs(({ commands }) => commands.some((command) => command.endsWith(' SETTING'))),
+        ],
   };
 }

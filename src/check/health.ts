@@ -1,5 +1,6 @@
 // Adds to a flow's report what no message shows: its links, its consumers, its replicas, and the locks on it.
 import { describeLock, isLockOn, type LockNote, locksIn, readLocks, watchLocks } from '../catalog/locks.js';
+import { isBeingRebuilt } from '../catalog/rebuilds.js';
 import { compareReplicas } from '../catalog/replicas.js';
 import { namesOf } from '../catalog/select.js';
 import { QueryError } from '../clickhouse/errors.js';
@@ -9,7 +10,14 @@ import type { ConsumerState } from '../model/health.js';
 import { fullName, isView, sameTable, type Table } from '../model/table.js';
 import { listSome } from '../model/text.js';
 import { readConsumerStates } from './measure/consumers.js';
-import { brokenChain, brokenLinks, cutOff, goneConsumer, unequalReplicas } from './rules/broken-flow.js';
+import {
+  brokenChain,
+  brokenLinks,
+  cutOff,
+  goneConsumer,
+  unequalReplicas,
+  unfinishedRebuild,
+} from './rules/broken-flow.js';
 import type { Run } from './run/run.js';
 
 /** What is read once for all the flows of one cluster. */
@@ -132,6 +140,7 @@ export class Health {
     }
     const hadConsumers = flow.intake.consumers.length + flow.intake.strandedViews.length === 0 && baseline?.consumers;
     const links = [
+      ...(isBeingRebuilt(flow.storage, run.catalog.tables) ? [unfinishedRebuild(flow)] : []),
       ...brokenLinks(flow, servers.consumers),
       ...(hadConsumers ? goneConsumer(flow.target, hadConsumers) : []),
     ];
@@ -158,6 +167,11 @@ export class Health {
       /MergeTree$|^Distributed$/.test(table.engine) && !taken.some((target) => target && sameTable(target, table));
     const chains: BrokenChain[] = [];
     for (const target of catalog.tables.filter(isUnfed)) {
+      if (isBeingRebuilt(target, catalog.tables)) {
+        const problem = `no view fills ${fullName(target)}: its rebuild is running, or was cut off`;
+        chains.push({ intake: { consumers: [] }, source: null, mapping: null, target, problem });
+        continue;
+      }
       const { baseline, settings } = await reviewOf(target);
       if (!baseline?.consumers?.length || settings.skip || settings.ignore.some(({ rule }) => rule === 'broken-flow'))
         continue;

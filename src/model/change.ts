@@ -41,6 +41,8 @@ export interface Change {
   readonly sourceColumns: readonly ColumnChange[];
   /** The columns that get a default for a value on which the flow throws today. */
   readonly defaulted?: readonly string[];
+  /** The target is built anew rather than altered. `bytes` is the disk space that this takes, where it is known. */
+  readonly rebuild?: { readonly bytes: number | null };
 }
 
 /** The changes that turn one list of columns into the other. Nothing is ever dropped. */

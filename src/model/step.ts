@@ -1,10 +1,19 @@
-import { formatCount, listSome, plural } from './text.js';
+import { formatDuration } from './progress.js';
+import { formatBytes, formatCount, listSome, plural } from './text.js';
 
 /** What a reviewer should weigh before a step runs. Tables are named as `db.name`. */
 export type Hazard =
   | { readonly kind: 'pauses-consumer'; readonly table: string }
   | { readonly kind: 'skips-other-writers'; readonly source: string }
   | { readonly kind: 'rewrites-column'; readonly table: string; readonly column: string; readonly rows: number | null }
+  | {
+      readonly kind: 'copies-table';
+      readonly table: string;
+      readonly rows: number | null;
+      readonly bytes: number | null;
+    }
+  | { readonly kind: 'refuses-inserts'; readonly table: string }
+  | { readonly kind: 'keeps-old-table'; readonly table: string; readonly keptAs: string }
   | { readonly kind: 'deletes-data'; readonly table: string; readonly columns: readonly string[] }
   | { readonly kind: 'stores-defaults'; readonly column: string }
   | { readonly kind: 'affects-dependent'; readonly view: string; readonly column: string }
@@ -57,6 +66,9 @@ export function stepsOf(steps: readonly ReversibleStep[], direction: Direction):
   return direction === 'up' ? steps.flatMap(({ up }) => up ?? []) : steps.flatMap(({ down }) => down ?? []).reverse();
 }
 
+/** A cautious pace for a copy, in bytes on disk. */
+const COPIED_PER_SECOND = 20 * 1024 ** 2;
+
 export function describeHazard(hazard: Hazard): string {
   switch (hazard.kind) {
     case 'pauses-consumer':
@@ -67,6 +79,16 @@ export function describeHazard(hazard: Hazard): string {
       const rows = hazard.rows === null ? 'every row' : plural(hazard.rows, 'row');
       return `rewrites the column ${hazard.column} in ${rows} of ${hazard.table}`;
     }
+    case 'copies-table': {
+      const { rows, bytes, table } = hazard;
+      const space = bytes === null ? 'as much disk space again' : `up to ${formatBytes(bytes)} more disk space`;
+      const time = bytes === null ? '' : `, roughly ${formatDuration(bytes / COPIED_PER_SECOND)}`;
+      return `copies ${rows === null ? 'every row' : plural(rows, 'row')} of ${table}, which takes ${space}. The pause lasts as long as the copy${time}`;
+    }
+    case 'refuses-inserts':
+      return `an insert into ${hazard.table} fails while its rows are copied, so any other writer has to retry`;
+    case 'keeps-old-table':
+      return `the old table stays as ${hazard.keptAs}, without the row policies of ${hazard.table}. Drop it after the backfill`;
     case 'deletes-data': {
       const { columns, table } = hazard;
       const which = columns.length > 5 ? `${formatCount(columns.length)} columns` : listSome(columns);

@@ -2,6 +2,11 @@ export const formatCount = (count: number): string => count.toLocaleString('en-U
 
 export const plural = (count: number, noun: string): string => `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
 
+export function formatBytes(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
+}
+
 /** A share that is neither none nor all never reads as 0% or 100%. */
 export function formatShare(count: number, total: number): string {
   if (count >= total) return '100%';

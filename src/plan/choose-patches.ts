@@ -28,7 +28,7 @@ export interface Choice {
 function withWayForward(change: ColumnChange, reason: string, { path }: Fix): string {
   if (change.kind === 'add') return reason;
   const addition = `${path ? formatPath(path) : 'PATH'}:${change.type}=${change.name}_v2`;
-  return `${reason}. Put the field in a sibling column with ${shellCommand('--add', addition)}`;
+  return `${reason}${reason.endsWith('--rebuild') ? ', or put' : '. Put'} the field in a sibling column with ${shellCommand('--add', addition)}`;
 }
 
 /** Errors that a patch causes, as against a server in trouble. */

@@ -13,9 +13,11 @@ import { fullName, sameTable } from '../model/table.js';
 import { type Draft, draftMigration } from './draft.js';
 import { parseRequests, type RequestOptions, type Requests } from './fixes/requests.js';
 import { type Proposal, proposeChange, requireAllMet } from './propose.js';
+import { asRebuild } from './rebuild-limits.js';
 import { Rehearsal } from './rehearsal/rehearsal.js';
 import { refusePending, refuseUnderWay } from './runners/pending.js';
 import { layOutMigrations, writeFiles } from './runners/write.js';
+import { whyOnlyByRebuild } from './steps/limits.js';
 import { NoSafeStrategy } from './steps/strategy.js';
 import { vetoFor } from './veto.js';
 
@@ -26,6 +28,8 @@ export interface PlanOptions extends ScanOptions, RequestOptions {
   readonly strategy?: Strategy;
   /** Default: that of the folder's newest file, or else `golang-migrate`. */
   readonly runner?: Runner;
+  /** Build a target anew where a key or a projection forbids a change of type. */
+  readonly rebuild?: boolean;
   /** Also write each migration's backfill as SQL, in `backfill/` under `out`. */
   readonly backfill?: boolean;
 }
@@ -37,7 +41,10 @@ interface Planned extends Pick<Proposal, 'left' | 'met'> {
 }
 
 /** Two views may share a target or a typed source, and each was planned without the other's change. */
-function clashOf({ before: flow, columns, sourceColumns }: Change, earlier: readonly Planned[]): string | undefined {
+function clashOf(
+  { before: flow, columns, sourceColumns, rebuild }: Change,
+  earlier: readonly Planned[],
+): string | undefined {
   const changesSource = ({ flow: { source }, draft }: Planned): boolean =>
     sameTable(source, flow.source) && Boolean(draft?.change.sourceColumns.length);
   if (sourceColumns.length > 0 && earlier.some(changesSource))
@@ -45,6 +52,10 @@ function clashOf({ before: flow, columns, sourceColumns }: Change, earlier: read
   const taken = earlier.flatMap(
     (other) => (sameTable(other.flow.storage, flow.storage) && other.draft?.change.columns) || [],
   );
+  const isRebuilt =
+    rebuild || earlier.some((other) => sameTable(other.flow.storage, flow.storage) && other.draft?.change.rebuild);
+  if (isRebuilt && columns.length > 0 && taken.length > 0)
+    return `another migration of this run changes ${fullName(flow.storage)}. Apply that, then plan again`;
   const clash = columns.find(({ name, type }) => taken.some((other) => other.name === name && other.type !== type));
   return clash && `another migration of this run gives ${clash.name} a different type. Apply that, then plan again`;
 }
@@ -53,7 +64,7 @@ async function planFlow(
   run: Run,
   flow: Flow,
   requests: Requests,
-  strategy: Strategy | undefined,
+  { strategy, rebuild }: PlanOptions,
   earlier: readonly Planned[],
 ): Promise<Planned> {
   const { signal, onProgress } = run.options;
@@ -70,8 +81,11 @@ async function planFlow(
   const rehearsal = new Rehearsal(run.catalog, flow, signal);
   try {
     onProgress?.(`Inspecting ${fullName(flow.target)} (${earlier.length} of ${run.flows.length} flows done)`);
-    const { change, left, examples, met } = await proposeChange(run, flow, requests, vetoFor(run, flow, rehearsal));
-    if (!change) return { flow, draft: null, left, met };
+    const veto = vetoFor(run, flow, rehearsal, rebuild);
+    const { change: proposed, left, examples, met } = await proposeChange(run, flow, requests, veto);
+    if (!proposed) return { flow, draft: null, left, met };
+    const isRebuilt = proposed.columns.some((column) => whyOnlyByRebuild(flow, column, run.catalog));
+    const change = isRebuilt ? await asRebuild(run, proposed) : proposed;
     onProgress?.(`Rehearsing the migration of ${fullName(flow.target)}`);
     const leave = (problem: string): Planned => {
       if (met.length > 0) throw new DriftError(`${met.join(' ')} is refused: ${problem}.`);
@@ -131,7 +145,7 @@ export async function plan(options: PlanOptions): Promise<Plan> {
     }
 
     const planned: Planned[] = [];
-    for (const flow of flows) planned.push(await planFlow(run, flow, requests, options.strategy, planned));
+    for (const flow of flows) planned.push(await planFlow(run, flow, requests, options, planned));
     // The path or the column that was asked for may be in a flow that was not inspected.
     if (!planned.some(({ unchecked }) => unchecked)) requireAllMet(requests, planned);
     const drafts = planned.flatMap(({ draft }) => draft ?? []);

@@ -1,13 +1,15 @@
 import type { Deployment } from '../catalog/deployment.js';
+import { whyUnrebuildable } from '../catalog/rebuilds.js';
 import { QueryError } from '../clickhouse/errors.js';
 import type { ModifyColumn } from '../model/change.js';
-import { type Flow, hasInnerTarget, isOlderThan } from '../model/flow.js';
+import { type Flow, hasInnerTarget } from '../model/flow.js';
 import { fullName } from '../model/table.js';
 import { listSome, plural } from '../model/text.js';
 import { familyOf, isNullable, isNumeric, parseType } from '../sql/types.js';
 import type { Veto } from './choose-patches.js';
 import type { Rehearsal } from './rehearsal/rehearsal.js';
-import { tiesOf, viewsUsing, whyUnalterable } from './steps/limits.js';
+import { typeAfterDown } from './steps/columns.js';
+import { movesShards, outgrowsTtl, tiesOf, viewsUsing, whyOnlyByRebuild, whyUnalterable } from './steps/limits.js';
 import { countLostValues } from './steps/stored-values.js';
 
 async function whyStoredValuesBreak(deployment: Deployment, flow: Flow, change: ModifyColumn): Promise<string | null> {
@@ -33,13 +35,22 @@ async function whyTypeStays(
   flow: Flow,
   rehearsal: Rehearsal,
   change: ModifyColumn,
+  mayRebuild: boolean,
 ): Promise<string | null> {
-  const ties = tiesOf(flow, change.name);
-  // The embedded engine rebuilds an index, which older servers refuse to do.
-  const fixed = ties.find(({ kind }) => kind !== 'other' && (kind !== 'index' || isOlderThan(deployment.catalog, 26)));
-  if (fixed) return `it ${fixed.text}`;
-  const outcome = await rehearsal.tryColumn(change);
-  const tied = ties.length > 0 ? `it ${listSome(ties.map(({ text }) => text))}` : '';
+  const { catalog } = deployment;
+  if (movesShards(flow, change)) return 'it is in the sharding key';
+  if (outgrowsTtl(flow, change, catalog))
+    return 'it is in a TTL, which this release takes only as a Date or a DateTime';
+  const pinned = whyOnlyByRebuild(flow, change, catalog);
+  if (pinned && typeAfterDown(change) !== change.type)
+    return `it ${pinned}, and down could not give it a type that the old view can write`;
+  if (pinned && !mayRebuild) {
+    const obstacle = whyUnrebuildable(flow, catalog);
+    return `it ${pinned}${obstacle ? `, and no rebuild is possible: ${obstacle}` : '. Build the table anew with --rebuild'}`;
+  }
+  const ties = [...new Set([pinned ?? [], tiesOf(flow, change.name)].flat())];
+  const outcome = await rehearsal.tryColumn(change, pinned !== null);
+  const tied = ties.length > 0 ? `it ${listSome(ties)}` : '';
   const users = listSome(viewsUsing(flow, change.name).map(fullName));
   if (outcome.status === 'failed') {
     const suspects = outcome.view ? [] : [tied, users && `it is used by ${users}`];
@@ -53,7 +64,7 @@ async function whyTypeStays(
 }
 
 /** Says why a change to a column of the target cannot be made. */
-export function vetoFor(deployment: Deployment, flow: Flow, rehearsal: Rehearsal): Veto {
+export function vetoFor(deployment: Deployment, flow: Flow, rehearsal: Rehearsal, mayRebuild = false): Veto {
   const isNameless = deployment.isOffline && hasInnerTarget(flow);
   const unalterable = isNameless
     ? `only the server knows the name of the table that ${fullName(flow.mapping)} owns. Plan with --url`
@@ -65,7 +76,7 @@ export function vetoFor(deployment: Deployment, flow: Flow, rehearsal: Rehearsal
     const { name, from, type } = change;
     if (from === type) return null;
     const key = JSON.stringify([name, type, change.defaultExpression]);
-    if (!answers.has(key)) answers.set(key, whyTypeStays(deployment, flow, rehearsal, change));
+    if (!answers.has(key)) answers.set(key, whyTypeStays(deployment, flow, rehearsal, change, mayRebuild));
     const reason = await answers.get(key);
     return reason ? `${name} cannot become ${type}: ${reason}` : null;
   };

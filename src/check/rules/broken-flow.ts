@@ -94,6 +94,14 @@ export function cutOff(target: TableName, lock: LockNote): Finding {
   });
 }
 
+/** A runner takes no lock, so only the table shows that its rebuild has not ended. */
+export const unfinishedRebuild = ({ target, storage }: Flow): Finding =>
+  finding(idOf(target, 'rebuild'), {
+    message: `the rebuild of ${fullName(storage)} is running, or was cut off`,
+    detail: 'until it ends, the table may refuse every insert',
+    fix: advice('If the migration is not running, run it again, or its down.'),
+  });
+
 /** `consumers` are the Kafka tables that the baseline has on record, none of which is there now. */
 export function goneConsumer(target: TableName, consumers: readonly string[]): Finding[] {
   const words = {

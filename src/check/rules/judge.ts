@@ -8,7 +8,7 @@ import { compareText } from '../../model/text.js';
 import type { Evidence } from '../measure/evidence.js';
 import { observe } from './by-schema.js';
 import type { Invocation } from './invocation.js';
-import { completeCommand } from './invocation.js';
+import { completeCommand, withRebuild } from './invocation.js';
 import { malformedMessage } from './malformed-message.js';
 import { missingAsDefault } from './missing-as-default.js';
 import { needsBackfill } from './needs-backfill.js';
@@ -159,7 +159,10 @@ function toFinding(
     ...(messages.timeColumn !== null && tally.counts.size > 0 && seen.knows !== 'count' && { series: seriesOf(tally) }),
     message: seen.message,
     detail: seen.detail ?? null,
-    fix: seen.fix?.kind === 'command' ? completeCommand(seen.fix, invocation) : (seen.fix ?? null),
+    fix:
+      seen.fix?.kind === 'command'
+        ? completeCommand(withRebuild(seen.fix, evidence.flow, seen.column), invocation)
+        : (seen.fix ?? null),
     accept: canAccept ? completeCommand(command('accept', '--finding', id), invocation) : null,
   };
 }

@@ -18,6 +18,7 @@ const OPTIONS = {
   'add-all': flag('Add every new field, also where a flow gets more than 50 columns'),
   rename: repeatable("Read either path into the old one's column, as OLD=NEW"),
   retype: repeatable('Change a type that plan would leave, as COLUMN:TYPE'),
+  rebuild: flag('Build the target anew where a key or a projection forbids a wider type'),
   strategy: { ...single('How to keep messages safe meanwhile [default: the first that fits]'), choices: STRATEGIES },
   runner: { ...single("The files' layout [default: as in the folder, or else golang-migrate]"), choices: RUNNERS },
   backfill: flag('Also write the backfill as SQL to review, in backfill/ under --out'),

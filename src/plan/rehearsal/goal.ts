@@ -26,7 +26,13 @@ function onCopy(change: Change, copies: readonly Table[]): Change {
     table: copyOf(one.table),
     view: one.view && copyOf(one.view),
   }));
-  const before: Flow = { ...flow, cluster: null, mapping: copyOf(flow.mapping), intake: { ...flow.intake, consumers } };
+  const before: Flow = {
+    ...flow,
+    cluster: null,
+    mapping: copyOf(flow.mapping),
+    storage: copyOf(flow.storage),
+    intake: { ...flow.intake, consumers },
+  };
   const select = change.after.mapping.select.replaceAll('getMacro(', MACRO_STAND_IN);
   return { ...change, before, after: { ...change.after, mapping: { ...change.after.mapping, select } } };
 }

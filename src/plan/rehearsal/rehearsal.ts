@@ -14,6 +14,9 @@ import { familyOf, formatType, isNullable, parseType, withNullable } from '../..
 import type { Draft } from '../draft.js';
 import { modifyClause } from '../steps/columns.js';
 import { withoutOtherFilters } from '../steps/limits.js';
+import { copySteps, rebuildOf } from '../steps/rebuild.js';
+import { createTable, definitionWith } from '../steps/rebuilt-definition.js';
+import { fragileRetype } from '../steps/stored-values.js';
 import { Goal } from './goal.js';
 
 export type Outcome =
@@ -71,7 +74,7 @@ export class Rehearsal {
   }
 
   /** Changes one column's type, then gives the dependents the values that it newly admits. */
-  tryColumn(change: ModifyColumn): Promise<Outcome> {
+  tryColumn(change: ModifyColumn, isRebuilt: boolean): Promise<Outcome> {
     const { storage, target } = this.flow;
     return this.onFreshCopy(async (sandbox) => {
       const insert = (value: string): Promise<QueryError | null> =>
@@ -85,7 +88,11 @@ export class Rehearsal {
       for (const table of new Set([storage, target])) {
         // That row's value is made up, so it must not be what a conversion fails on.
         await sandbox.connection.execute(`TRUNCATE TABLE ${quoteTable(table)}`);
-        const error = await attempt(sandbox.run(`ALTER TABLE ${quoteTable(table)} ${modifyClause(table, change)}`));
+        const sql =
+          isRebuilt && table === storage
+            ? createTable(table, definitionWith(table, [change])).replace('TABLE IF NOT EXISTS', 'OR REPLACE TABLE')
+            : `ALTER TABLE ${quoteTable(table)} ${modifyClause(table, change)}`;
+        const error = await attempt(sandbox.run(sql));
         if (error) return failure('ClickHouse refuses it', error, this.flow);
       }
       for (const value of workedBefore ? newValues(change) : []) {
@@ -110,11 +117,17 @@ export class Rehearsal {
       const failedBefore = await insert();
       const stale = await goal.objection();
       if (stale) return { status: 'failed', reason: `its guard objects: ${stale}` };
+      // The sandbox passes over what shapes no table, but a rebuild's copy is worth trying.
+      const onRows = draft.change.rebuild ? copySteps(rebuildOf(draft.stored)).map(({ sql }) => sql) : [];
       for (const direction of ['up', 'down', 'up'] satisfies Direction[]) {
         // Whether stored values convert is asked of the real table, not of the examples.
-        await sandbox.connection.execute(`TRUNCATE TABLE ${quoteTable(flow.storage)}`);
+        if (!draft.change.rebuild || fragileRetype(draft.change))
+          await sandbox.connection.execute(`TRUNCATE TABLE ${quoteTable(flow.storage)}`);
         for (const { sql } of stepsOf(draft.migration.steps, direction)) {
-          const error = await attempt(sandbox.run(escapeForRunners(sql)));
+          const isSentAsIs = onRows.includes(sql) || /^SYSTEM (STOP|START) MERGES/.test(sql);
+          const error = await attempt(
+            isSentAsIs ? sandbox.connection.execute(sql) : sandbox.run(escapeForRunners(sql)),
+          );
           if (error) return failure(`${direction} fails at "${sql.split('\n', 1)[0]}"`, error, flow);
         }
         const miss = (await goal.difference(direction)) ?? (await goal.objection());

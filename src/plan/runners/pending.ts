@@ -1,5 +1,6 @@
 import type { MigrationFile } from '../../catalog/folder/migration-files.js';
 import { describeLock, isLockOn, locksIn } from '../../catalog/locks.js';
+import { isBeingRebuilt } from '../../catalog/rebuilds.js';
 import { DriftError } from '../../model/error.js';
 import type { Catalog, Flow } from '../../model/flow.js';
 import { fullName, sameTable } from '../../model/table.js';
@@ -28,6 +29,10 @@ export function refusePending(files: readonly MigrationFile[], flow: Flow): void
 
 /** Refuses while a run has taken links of the flow away, since a plan would take them to be gone for good. */
 export function refuseUnderWay({ tables }: Catalog, flow: Flow): void {
+  if (isBeingRebuilt(flow.storage, tables))
+    throw new DriftError(
+      `Cannot plan ${fullName(flow.target)}: its rebuild is running, or was cut off and has to be run again.`,
+    );
   const lock = locksIn(tables).find((one) => isLockOn(flow, one));
   const isPaused = lock?.paused.some((paused) => !tables.some((table) => sameTable(table, paused)));
   if (!lock || !(lock.migration || isPaused)) return;

@@ -15,10 +15,15 @@ export interface Alteration {
   readonly table: Table;
   readonly cluster: string | null;
   readonly columns: readonly ColumnChange[];
+  /** Its types are changed by a rebuild, so an ALTER only adds columns to it. */
+  readonly isRebuilt?: boolean;
 }
 
 /** The order in which to add a column: the table that holds the rows, the Distributed tables over it, a Null source. */
-export function alterationsOf({ before: flow, columns, sourceColumns }: Change, catalog: Catalog): Alteration[] {
+export function alterationsOf(
+  { before: flow, columns, sourceColumns, rebuild }: Change,
+  catalog: Catalog,
+): Alteration[] {
   const added = new Set(columns.flatMap((column) => (column.kind === 'add' ? column.name : [])));
   // A Distributed table may have only some of the columns.
   const shareOf = (table: Table): ColumnChange[] =>
@@ -28,7 +33,12 @@ export function alterationsOf({ before: flow, columns, sourceColumns }: Change, 
       return [hasPlace ? column : { ...column, after: table.columns.at(-1)?.name ?? null }];
     });
   return [
-    { table: flow.storage, cluster: flow.cluster ?? flow.storageCluster ?? null, columns: shareOf(flow.storage) },
+    {
+      table: flow.storage,
+      cluster: flow.cluster ?? flow.storageCluster ?? null,
+      columns: shareOf(flow.storage),
+      isRebuilt: rebuild !== undefined,
+    },
     ...frontsOf(flow.storage, catalog).map((table) => ({ table, cluster: flow.cluster, columns: shareOf(table) })),
     { table: flow.source, cluster: flow.cluster, columns: isKafka(flow.source) ? [] : sourceColumns },
   ].filter((alteration) => alteration.columns.length > 0);
@@ -45,28 +55,30 @@ export function typeAfterDown({ from, type }: ModifyColumn): string {
   return formatType(withNullable(needsText ? before : after, isNullable(before) || isNullable(after)));
 }
 
-function addClause({ name, type, defaultClause, comment, codec, after }: AddColumn): string {
-  const place = after === null ? 'FIRST' : `AFTER ${quoteName(after)}`;
-  return [
-    'ADD COLUMN IF NOT EXISTS',
-    quoteName(name),
-    type,
-    defaultClause,
-    comment && `COMMENT ${quoteString(comment)}`,
-    codec,
-    place,
-  ]
+/** What follows a new column's type. */
+export const addedClauses = ({ defaultClause, comment, codec }: AddColumn): string =>
+  [defaultClause, comment && `COMMENT ${quoteString(comment)}`, codec].filter(Boolean).join(' ');
+
+function addClause(column: AddColumn): string {
+  const place = column.after === null ? 'FIRST' : `AFTER ${quoteName(column.after)}`;
+  return ['ADD COLUMN IF NOT EXISTS', quoteName(column.name), column.type, addedClauses(column), place]
     .filter(Boolean)
     .join(' ');
 }
 
 /** One clause a column, because a second MODIFY of it in the same statement would erase its default. */
-export function modifyClause(table: Table, { name, type, defaultExpression }: ModifyColumn): string {
+export function modifyClause(
+  table: Table,
+  { name, from, type, defaultExpression }: ModifyColumn,
+  isRebuilt = false,
+): string {
   const kind = findColumn(table, name)?.defaultKind;
-  return `MODIFY COLUMN ${quoteName(name)} ${type}${defaultExpression && kind ? ` ${kind} ${defaultExpression}` : ''}`;
+  // After a rebuild that failed, a key still has its old type, and no ALTER may name another.
+  const typed = isRebuilt && from === type ? '' : ` ${type}`;
+  return `MODIFY COLUMN ${quoteName(name)}${typed}${defaultExpression && kind ? ` ${kind} ${defaultExpression}` : ''}`;
 }
 
-function reverseOf(table: Table, change: ModifyColumn): ModifyColumn[] {
+export function reverseOf(table: Table, change: ModifyColumn): ModifyColumn[] {
   const type = typeAfterDown(change);
   const defaultExpression = change.defaultExpression && findColumn(table, change.name)?.defaultExpression;
   const evidence = `${change.name} takes what the old view gives`;
@@ -75,11 +87,14 @@ function reverseOf(table: Table, change: ModifyColumn): ModifyColumn[] {
     : [{ ...change, from: change.type, type, defaultExpression, evidence }];
 }
 
+export const dependentHazards = (flow: Flow, column: string): Hazard[] =>
+  viewsUsing(flow, column).map((view) => ({ kind: 'affects-dependent', view: fullName(view), column }));
+
 function hazardsOf(flow: Flow, { name: column, from, type }: ModifyColumn): Hazard[] {
   if (from === type) return [];
   return [
     { kind: 'rewrites-column', table: fullName(flow.storage), column, rows: flow.storage.totalRows },
-    ...viewsUsing(flow, column).map((view): Hazard => ({ kind: 'affects-dependent', view: fullName(view), column })),
+    ...dependentHazards(flow, column),
   ];
 }
 
@@ -95,10 +110,10 @@ function settingsFor({ table, cluster }: Alteration, changes: readonly ColumnCha
 
 /** The ALTER statements of one table, as few as `max_query_size` allows. */
 export function alterSteps(flow: Flow, alteration: Alteration, catalog: Catalog): ReversibleStep[] {
-  const { table, cluster, columns } = alteration;
+  const { table, cluster, columns, isRebuilt } = alteration;
   const alter = (changes: readonly ColumnChange[], dropped: readonly string[]): Step => {
     const clauses = [
-      ...changes.map((column) => (column.kind === 'add' ? addClause(column) : modifyClause(table, column))),
+      ...changes.map((column) => (column.kind === 'add' ? addClause(column) : modifyClause(table, column, isRebuilt))),
       ...dropped.map((name) => `DROP COLUMN IF EXISTS ${quoteName(name)}`),
     ];
     const head = `ALTER TABLE ${quoteTable(table)}${onCluster(ddlCluster(table, cluster, catalog))}`;
@@ -111,7 +126,13 @@ export function alterSteps(flow: Flow, alteration: Alteration, catalog: Catalog)
   const build = (batch: readonly ColumnChange[]): ReversibleStep => {
     const undone = batch.flatMap((column) => (column.kind === 'modify' ? reverseOf(table, column) : []));
     const dropped = batch.flatMap((column) => (column.kind === 'add' ? column.name : []));
-    return { up: alter(batch, []), down: undone.length + dropped.length > 0 ? alter(undone, dropped) : null };
+    const altered = batch.filter(({ kind }) => kind === 'add' || !isRebuilt);
+    return {
+      up: altered.length > 0 ? alter(altered, []) : null,
+      down: undone.length + dropped.length > 0 ? alter(undone, dropped) : null,
+    };
   };
-  return fitByHalves(columns, build, ({ up, down }) => [up, down].every((one) => !one || fitsOneQuery(one)));
+  return fitByHalves(columns, build, ({ up, down }) => [up, down].every((one) => !one || fitsOneQuery(one))).filter(
+    ({ up, down }) => up ?? down,
+  );
 }

@@ -1,4 +1,5 @@
 // The statements that open a migration in both directions, and stop it unless the server is what it was planned against.
+import { safeToStop } from '../../apply/consumer.js';
 import {
   COLUMN_SIGNATURE,
   columnSignature,
@@ -7,6 +8,7 @@ import {
   withServerEscapes,
 } from '../../apply/fingerprint.js';
 import { notLocked } from '../../apply/lock.js';
+import { pauseSteps } from '../../apply/pause.js';
 import { guardStep, noRow, type Precondition, someRows } from '../../apply/precondition.js';
 import { fitsOneQuery } from '../../apply/render.js';
 import { ddlCluster, named, systemTable } from '../../catalog/cluster.js';
@@ -14,14 +16,15 @@ import type { Change, ColumnChange } from '../../model/change.js';
 import { type Catalog, type Consumer, type Flow, viewOf } from '../../model/flow.js';
 import { fitByHalves } from '../../model/halves.js';
 import type { Step, Strategy } from '../../model/step.js';
-import { findColumn, fullName, isKafka, type TableName } from '../../model/table.js';
+import { findColumn, fullName, isKafka, sameTable, type TableName } from '../../model/table.js';
 import { listSome } from '../../model/text.js';
 import { quoteList, quoteString } from '../../sql/quote.js';
 import { type Alteration, alterationsOf, typeAfterDown } from './columns.js';
 import { consumerIsKnown, noOtherConsumer, noRenamedView, notAsPlanned, viewIsKnown } from './definition-guard.js';
 import type { Hosts } from './definitions.js';
+import { hasDefinition, statesOf } from './rebuilt-definition.js';
 import { starReaderSteps } from './star-readers.js';
-import { dropsView } from './strategy.js';
+import { dropsView, pausedForRebuild } from './strategy.js';
 
 /** The same change as it was written, and as servers would store it. */
 type Spellings = readonly [Change, ...Change[]];
@@ -51,6 +54,20 @@ function databasesFit(flow: Flow, isViewDropped: boolean, { cluster, catalog }: 
   return [{ problem, violations }];
 }
 
+/** The file spells the whole table out, so it would undo whatever else is different here. */
+function canBeRebuilt(spellings: Spellings, catalog: Catalog): Precondition[] {
+  const { storage } = spellings[0].before;
+  const states = spellings.flatMap((one) => statesOf(storage, alterationsOf(one, catalog)[0]?.columns ?? []));
+  return [
+    hasDefinition(storage, states, notAsPlanned(storage)),
+    noRow(
+      'system.databases',
+      [`name = ${quoteString(storage.database)} AND engine IN ('Ordinary', 'Replicated', 'Shared')`],
+      `a rebuild takes ${storage.database} to be an Atomic database`,
+    ),
+  ];
+}
+
 function definitionGuard(spellings: Spellings, strategy: Strategy, hosts: Hosts): Step {
   const [change] = spellings;
   const { before: flow } = change;
@@ -59,7 +76,10 @@ function definitionGuard(spellings: Spellings, strategy: Strategy, hosts: Hosts)
   const view = viewOf(flow);
   const isDropped = dropsView(flow, strategy, catalog);
   const isRecreated = strategy === 'recreate';
-  const neverDropped = [target, isKafka(source) && isRecreated ? [] : source, view && !isDropped ? view : []].flat();
+  const paused = pausedForRebuild(change, strategy, catalog);
+  const neverDropped = [target, isKafka(source) && isRecreated ? [] : source, view && !isDropped ? view : []]
+    .flat()
+    .filter((table) => !pauseSteps(paused, cluster, catalog).some((pause) => sameTable(pause.table, table)));
   const selects = [
     ...spellings.map(({ after }) => after.mapping.select),
     ...alterationsOf(change, catalog).flatMap((alteration) => starReaderSteps(flow, alteration, hosts).ownSelects),
@@ -69,6 +89,8 @@ function definitionGuard(spellings: Spellings, strategy: Strategy, hosts: Hosts)
     ...[...new Set(neverDropped)].map((table) => exists(table, cluster)),
     ...(view ? [viewIsKnown(view, selects, isDropped, hosts)] : []),
     ...(strategy === 'online' ? [] : intake.consumers.flatMap((one) => consumerIsKnown(one, flow, isRecreated, hosts))),
+    ...paused.flatMap((consumer) => safeToStop(consumer, 'detach', cluster, catalog)),
+    ...(change.rebuild ? canBeRebuilt(spellings, catalog) : []),
     ...(isDropped ? [noRenamedView(flow, hosts)] : []),
     ...(isDropped && !isKafka(source) ? [noOtherConsumer(flow, hosts)] : []),
     ...databasesFit(flow, isDropped, hosts),

@@ -1,53 +1,71 @@
+import { isVersionColumn, whyPinned } from '../../catalog/rebuilds.js';
+import type { ColumnChange, ModifyColumn } from '../../model/change.js';
 import { distributionOf } from '../../model/engine.js';
-import type { Flow } from '../../model/flow.js';
-import { findColumn, fullName, sameTable, type Table, type View } from '../../model/table.js';
+import { type Catalog, type Flow, isOlderThan } from '../../model/flow.js';
+import { findColumn, fullName, sameTable, type View } from '../../model/table.js';
 import type { Expression, Query } from '../../sql/ast.js';
 import { applyEdits } from '../../sql/edit.js';
+import { mentions } from '../../sql/mentions.js';
 import { parseQuery } from '../../sql/parse.js';
-import { isToken, SqlSyntaxError, tokenize } from '../../sql/tokens.js';
+import { SqlSyntaxError } from '../../sql/tokens.js';
 
-/** Something in a table's definition that ties a column to its type. */
-interface Tie {
-  readonly kind: 'key' | 'projection' | 'index' | 'other';
-  /** To follow the column's name, as in `is in the sorting key`. */
-  readonly text: string;
-}
-
-function mentions(sql: string, column: string): boolean {
-  return tokenize(sql).some((token, index, tokens) => {
-    const isStar = isToken(token, '*') && ['SELECT', ',', '.'].some((text) => isToken(tokens[index - 1], text));
-    const isName = (token.kind === 'word' || token.kind === 'name') && !isToken(tokens[index + 1], '(');
-    return isStar || (isName && token.value === column);
-  });
-}
-
-function elementTies(table: Table, column: string): Tie[] {
-  return table.definition.elements
-    .filter(({ kind, ttl, clauses }) => mentions(kind === 'column' ? (ttl ?? '') : clauses, column))
-    .map(({ kind, name }) => ({
-      kind: kind === 'index' || kind === 'projection' ? kind : 'other',
-      text: `is in the ${kind === 'column' ? 'TTL of' : kind} ${name}`,
-    }));
-}
-
-export function tiesOf({ storage, target }: Flow, name: string): Tie[] {
+/** What else in the table's definition may not take the column's new type, each as in `has a DEFAULT expression`. */
+export function tiesOf({ storage }: Flow, name: string): string[] {
   const column = findColumn(storage, name);
-  const { engine } = storage.definition;
+  const { engine, elements } = storage.definition;
   const isIn = (parts: readonly { text: string }[] = []): boolean => parts.some(({ text }) => mentions(text, name));
-  const tie = (holds: unknown, kind: Tie['kind'], text: string): Tie[] => (holds ? [{ kind, text }] : []);
+  const tie = (holds: unknown, text: string): string[] => (holds ? [text] : []);
   return [
-    ...tie(column?.inSortingKey, 'key', 'is in the sorting key'),
-    ...tie(column?.inPartitionKey, 'key', 'is in the partition key'),
-    ...tie(mentions(distributionOf(target)?.shardingKey ?? '', name), 'key', 'is in the sharding key'),
-    ...elementTies(storage, name),
-    ...tie(isIn(engine?.args), 'other', `is an argument of ${storage.engine}`),
-    ...tie(isIn(engine?.ttl), 'other', "is in the table's TTL"),
-    ...tie(/Delta|Gorilla|T64|FPC|GCD|ALP/.test(column?.codec ?? ''), 'other', `has ${column?.codec}`),
-    ...tie(column?.defaultKind, 'other', `has a ${column?.defaultKind} expression`),
+    ...elements.flatMap((one) =>
+      one.kind === 'column'
+        ? tie(mentions(one.ttl ?? '', name), `is in the TTL of ${one.name}`)
+        : tie(mentions(one.clauses, name), `is in the ${one.kind} ${one.name}`),
+    ),
+    ...tie(isIn(engine?.args), `is an argument of ${storage.engine}`),
+    ...tie(isIn(engine?.ttl), "is in the table's TTL"),
+    ...tie(/Delta|Gorilla|T64|FPC|GCD|ALP/.test(column?.codec ?? ''), `has ${column?.codec}`),
+    ...tie(column?.defaultKind, `has a ${column?.defaultKind} expression`),
     ...storage.columns.flatMap((other) =>
-      tie(mentions(other.defaultExpression, name), 'other', `is in the ${other.defaultKind} of ${other.name}`),
+      tie(mentions(other.defaultExpression, name), `is in the ${other.defaultKind} of ${other.name}`),
     ),
   ];
+}
+
+/** Why only a rebuild can make this change, as in `is in the sorting key`, or `null` where an ALTER may. */
+export function whyOnlyByRebuild({ storage }: Flow, change: ColumnChange, catalog: Catalog): string | null {
+  if (change.kind === 'add' || change.from === change.type) return null;
+  const { name, from, type } = change;
+  // The embedded engine rebuilds an index, which older servers refuse to do.
+  const index = storage.definition.elements.find(({ kind, clauses }) => kind === 'index' && mentions(clauses, name));
+  const staysInteger = /^(UInt\d+ UInt|Int\d+ Int)\d+$/.test(`${from} ${type}`);
+  const reasons = [
+    whyPinned(storage, name),
+    index && isOlderThan(catalog, 26) && `is in the index ${index.name}`,
+    isVersionColumn(storage, name) && !staysInteger && `is the version of ${storage.engine}`,
+  ];
+  return reasons.find(Boolean) || null;
+}
+
+/** Whether a Distributed target might send a value to another shard than it did, once the column has its new type. */
+export function movesShards({ target }: Flow, { name, from, type }: ModifyColumn): boolean {
+  const key = distributionOf(target)?.shardingKey ?? '';
+  const isByValue = ['', 'cityHash64', 'intHash32', 'intHash64'].some(
+    (hash) => key.replaceAll('`', '') === (hash ? `${hash}(${name})` : name),
+  );
+  return mentions(key, name) && !(isByValue && /^UInt(8|16|32) UInt(16|32|64)$/.test(`${from} ${type}`));
+}
+
+/** Whether a TTL would give a DateTime64 or a Date32, which the embedded engine takes and servers before 25.6 do not. */
+export function outgrowsTtl({ storage }: Flow, { name, type }: ModifyColumn, { version }: Catalog): boolean {
+  const [major = 0, minor = 0] = version.split('.').map(Number);
+  const { engine, elements } = storage.definition;
+  const deadlines = [
+    ...(engine?.ttl ?? []).map(({ deadline }) => deadline),
+    ...elements.flatMap(({ ttl }) => ttl ?? []),
+  ];
+  const isBare = (deadline: string): boolean =>
+    mentions(deadline, name) && !/\bto(Date|DateTime|StartOf\w+)\(/.test(deadline);
+  return major * 100 + minor < 2506 && /^Date(32|Time64)/.test(type) && deadlines.some(isBare);
 }
 
 /** The other views that read this column of the target, or write to it. */

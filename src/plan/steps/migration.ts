@@ -19,9 +19,10 @@ export interface PlannedMigration extends Migration, StrategyChoice {
 
 const SLACK_BYTES = 1024;
 
-function nameOf({ before: flow, columns }: Change): string {
+function nameOf({ before: flow, columns, rebuild }: Change): string {
   const table = hasInnerTarget(flow) ? flow.mapping.name : flow.target.name;
   if (columns.length === 0) return `${table}_change_view`;
+  if (rebuild) return `${table}_rebuild`;
   const verb = columns.every(({ kind }) => kind === 'add') ? 'add' : 'change';
   return `${table}_${verb}_${columns.length > 3 ? `${columns.length}_columns` : columns.map(({ name }) => name).join('_')}`;
 }
@@ -44,7 +45,7 @@ function storedBytes({ before, after, columns }: Change, altersView: boolean): n
   return Math.max(...definitions.map((parts) => Buffer.byteLength(parts.join('')))) + SLACK_BYTES;
 }
 
-function warningsOf({ before: flow, columns }: Change, altersView: boolean, catalog: Catalog): string[] {
+function warningsOf({ before: flow, columns, rebuild }: Change, altersView: boolean, catalog: Catalog): string[] {
   const { mapping: view, storage } = flow;
   const warnings: string[] = [];
   if (hasInnerTarget(flow) && columns.length > 0)
@@ -55,6 +56,10 @@ function warningsOf({ before: flow, columns }: Change, altersView: boolean, cata
     );
   if (storage.engine.startsWith('Replicated') && flow.cluster === null)
     warnings.push(`No cluster was found for ${fullName(storage)}. If other servers hold it too, give --cluster.`);
+  if (rebuild)
+    warnings.push(
+      'A runner that runs the file again after its EXCHANGE copies the rows again, and adds _earlier to the name of the old table. drift apply does not.',
+    );
   return warnings;
 }
 
@@ -64,7 +69,7 @@ export function planMigration(change: Change, stored: Change, catalog: Catalog, 
   if (clusterProblem) throw new Uninspected(`its cluster could not be detected: ${clusterProblem}. Give --cluster.`);
   const choice = chooseStrategy(change, catalog, asked);
   const guard = guardSteps([change, stored], choice.strategy, catalog);
-  const steps = orderSteps(change, choice.strategy, catalog);
+  const steps = orderSteps(change, stored, choice.strategy, catalog);
   const altersView = view.kind === 'view' && !dropsView(change.before, choice.strategy, catalog);
   const fits = [...guard, ...stepsOf(steps, 'up'), ...stepsOf(steps, 'down')].every(fitsOneQuery);
   if (!fits || storedBytes(change, altersView) > MAX_QUERY_BYTES) {
@@ -77,7 +82,7 @@ export function planMigration(change: Change, stored: Change, catalog: Catalog, 
   const header = [
     `Changes ${fullName(view)} and ${fullName(target)}. Written by drift plan.`,
     `Strategy: ${choice.strategy} (${choice.reason}).`,
-    'After a failure, mend the cause and run it again. Every statement can be repeated.',
+    `After a failure, mend the cause and run it again. Every statement ${change.rebuild ? 'but the EXCHANGE ' : ''}can be repeated.`,
     ...warnings,
     markerOf(change, stored),
   ];

@@ -7,6 +7,7 @@ import { fullName, type View } from '../../model/table.js';
 import { formatCount } from '../../model/text.js';
 import { alterationsOf, alterSteps } from './columns.js';
 import { createKafkaTable, createView, drop, environmentLiterals, type Hosts, modifyView } from './definitions.js';
+import { rebuildSteps } from './rebuild.js';
 import { starReaderSteps } from './star-readers.js';
 import { retypeGuards } from './stored-values.js';
 import { dropsView } from './strategy.js';
@@ -114,18 +115,22 @@ function arrange(
 }
 
 /** The steps of a change, in an order that loses no message. */
-export function orderSteps(change: Change, strategy: Strategy, catalog: Catalog): ReversibleStep[] {
+export function orderSteps(change: Change, stored: Change, strategy: Strategy, catalog: Catalog): ReversibleStep[] {
   const { before: flow } = change;
   const hosts = { cluster: flow.cluster, catalog };
+  const rebuild = change.rebuild && rebuildSteps(change, stored, strategy, catalog);
   const alterations = alterationsOf(change, catalog).map((alteration) => ({
     alter: alterSteps(flow, alteration, catalog),
+    swap: (alteration.isRebuilt && rebuild?.swap) || [],
     ...starReaderSteps(flow, alteration, hosts),
   }));
-  const columns = alterations.flatMap(({ restore, alter, narrow }) => [...restore, ...alter, ...narrow]);
+  const columns = alterations.flatMap(({ restore, alter, narrow, swap }) => [...restore, ...alter, ...narrow, ...swap]);
   const { opening, whenStopped, closing } = retypeGuards(change);
   return [
     ...opening,
+    ...(rebuild?.opening ?? []),
     ...arrange(change, strategy, hosts, { columns, recheck: whenStopped }),
+    ...(rebuild?.closing ?? []),
     ...closing,
     ...alterations.flatMap(({ guard }) => guard),
   ];

@@ -42,6 +42,7 @@ function exactBits({ name }: ScalarType): number {
 /** Conversions that need no look at the rows. */
 function holdsEveryValue(from: ScalarType, to: ScalarType): boolean {
   if (bare(from) === bare(to) || ['Float32>Float64', 'Date>Date32'].includes(`${from.name}>${to.name}`)) return true;
+  if (from.name === 'DateTime' && to.name === 'DateTime64' && from.args.join() === to.args.slice(1).join()) return true;
   const keepsSign = from.name.startsWith('U') || !to.name.startsWith('U');
   return familyOf(from) === 'integer' && keepsSign && exactBits(to) >= exactBits(from);
 }
@@ -129,7 +130,7 @@ function canThrow(from: SqlType, to: SqlType): boolean {
   return losesNull || (familyOf(from) === 'string' && to.name !== 'String' && bare(from) !== bare(to));
 }
 
-const retypesOf = ({ columns }: Change): ModifyColumn[] =>
+export const retypesOf = ({ columns }: Change): ModifyColumn[] =>
   columns.filter((column) => column.kind === 'modify').filter(({ from, type }) => from !== type);
 
 /** A change of type that one value could break, if that value came between the guard and the ALTER. */
@@ -137,7 +138,7 @@ export const fragileRetype = (change: Change): ModifyColumn | undefined =>
   retypesOf(change).find(({ from, type }) => canThrow(parseType(from), parseType(type)));
 
 /** The rows of the server that runs the migration are not the ones that `plan` looked at. */
-function valuesFit({ target, cluster }: Flow, column: ModifyColumn): Precondition[] {
+export function valuesFit({ target, cluster }: Flow, column: ModifyColumn): Precondition[] {
   const condition = lossCondition(column);
   if (condition === null) return [];
   const stillOld = `replaceRegexpAll(toTypeName(${quoteName(column.name)}), '[ \\\\n\`]', '') = ${quoteString(column.from.replace(/[ \n`]/g, ''))}`;
@@ -170,7 +171,8 @@ export function retypeGuards(change: Change): Record<'opening' | 'whenStopped' |
   const downRetypes = retypes.some((column) => typeAfterDown(column) !== column.type);
   return {
     opening: [...(downRetypes ? [{ up: null, down: last }] : []), { up: first, down: null }],
-    whenStopped: fits.length > 0 ? [{ up: again, down: null }] : [],
+    // A rebuild asks this itself, once no writer at all can add a row.
+    whenStopped: fits.length > 0 && !change.rebuild ? [{ up: again, down: null }] : [],
     closing: [{ up: last, down: null }],
   };
 }

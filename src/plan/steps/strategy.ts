@@ -2,6 +2,7 @@
 import { keepsOffsetsInKeeper, whyUnpausable } from '../../apply/consumer.js';
 import { writersOf } from '../../catalog/writers.js';
 import type { Change } from '../../model/change.js';
+import { distinctBy } from '../../model/distinct.js';
 import { forwardOf } from '../../model/engine.js';
 import { DriftError } from '../../model/error.js';
 import { type Catalog, type Consumer, type Flow, hasVariables, viewOf } from '../../model/flow.js';
@@ -40,6 +41,13 @@ export const sharesKafkaSource = ({ intake }: Flow): boolean =>
 export function dropsView(flow: Flow, strategy: Strategy, catalog: Catalog): boolean {
   const view = viewOf(flow);
   return view !== null && strategy !== 'online' && !sharesKafkaSource(flow) && !whyUndroppable(view, catalog);
+}
+
+/** A rebuild closes its target to inserts, so it pauses each consumer that leads there and that the strategy does not stop. */
+export function pausedForRebuild({ before: flow, rebuild }: Change, strategy: Strategy, catalog: Catalog): Consumer[] {
+  const stopped = strategy === 'online' ? [] : flow.intake.consumers;
+  const all = rebuild ? distinctBy(writersOf(flow.storage, catalog).consumers, ({ table }) => fullName(table)) : [];
+  return all.filter(({ table }) => !stopped.some((one) => sameTable(one.table, table)));
 }
 
 const feedsOthers = ({ table, otherViews }: Consumer): string | null =>
@@ -91,7 +99,7 @@ function whyNot(strategy: Strategy, change: Change, catalog: Catalog): string | 
   if (strategy !== 'recreate' && sourceColumns.length > 0 && isKafka(flow.source))
     return `the columns of ${fullName(flow.source)} change, and a Kafka table cannot be altered`;
   if (strategy === 'online') {
-    const fragile = consumers.length > 0 && fragileRetype(change);
+    const fragile = consumers.length > 0 && !change.rebuild && fragileRetype(change);
     return fragile
       ? `one value that ${fragile.type} cannot take would leave ${fragile.name} unreadable, if it came while the type changes`
       : null;
