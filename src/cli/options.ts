@@ -15,7 +15,7 @@ export const DEPLOYMENT_OPTIONS = {
   url: single('http(s)://host:port or embedded:DIR [env: CLICKHOUSE_URL, CLICKHOUSE_USER, CLICKHOUSE_PASSWORD]'),
   topic: repeatable('A Kafka topic, or a target as name or db.name [default: every flow]'),
   cluster: single('Read every shard of this cluster and write ON CLUSTER [default: detected]'),
-  config: single('The config file [default: drift.yaml]'),
+  config: single('The config file [default: drift.yaml or drift.yml]'),
 } as const;
 
 /** For the commands that can do without a server. */

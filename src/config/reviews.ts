@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { DriftError } from '../model/error.js';
 import { type Connector, shownName } from '../model/flow.js';
 import type { Review } from '../model/review.js';
@@ -22,10 +23,16 @@ export interface Reviews {
   readonly reviewOf: (target: TableName) => Promise<Review>;
 }
 
-const DEFAULT_FILE = 'drift.yaml';
+const DEFAULT_FILES = ['drift.yaml', 'drift.yml'] as const;
+
+function defaultFile(): string {
+  const [file = DEFAULT_FILES[0], second] = DEFAULT_FILES.filter((name) => existsSync(name));
+  if (second) throw new DriftError(`This folder has both ${file} and ${second}. Remove one, or name it with --config.`);
+  return file;
+}
 
 async function readConfig(named: string | undefined): Promise<Config> {
-  const file = named ?? DEFAULT_FILE;
+  const file = named ?? defaultFile();
   const text = await readOptional(file);
   // Imported here, so that a run with no config file does not pay for the parser and the validator.
   if (text !== null) return (await import('./settings.js')).parseConfig(text, file);
@@ -49,7 +56,7 @@ export async function loadDeclarations(options: {
 
 /** Reads and validates the config file. */
 export async function loadReviews({ config }: { readonly config?: string }): Promise<Reviews> {
-  const file = config ?? DEFAULT_FILE;
+  const file = config ?? defaultFile();
   const { nullable = 'auto', flows } = await readConfig(config);
   const reviewOf = async (target: TableName): Promise<Review> => {
     const flow = flows?.[fullName(shownName(target))] ?? flows?.[fullName(target)];

@@ -1,13 +1,16 @@
 import { DriftError } from '../model/error.js';
-import { type Decoding, loadInBatches, type Parser } from './decoders/decoder.js';
+import { type Decoder, type Decoding, loadInBatches, type Parser } from './decoders/decoder.js';
 import { decoderFor } from './decoders/decoders.js';
 import { jsonEachRow, jsonRowsOf } from './decoders/json.js';
 import { loadWhole } from './envelopes.js';
 import { type Ingestion, requireReadable } from './ingestion.js';
-import { type Batches, framesOf, type Message } from './message.js';
+import type { Destination } from './loader.js';
+import { type Batches, framesOf, type Message, mapBatches } from './message.js';
 import type { MessageTable } from './message-table.js';
 import { RowFramer } from './parse/row-framer.js';
-import { jsonMessages, type Sample } from './sample.js';
+import { jsonMessages, type Sample, TABLE } from './sample.js';
+import { loadTable } from './saved/load-table.js';
+import { unwrap } from './saved/unwrap.js';
 
 interface Load extends Omit<Decoding, 'sink'> {
   readonly table: MessageTable;
@@ -43,31 +46,38 @@ export function loadTopic({ table, ingestion, ...load }: Load, messages: Batches
 }
 
 /** A sample is read in its own format, which need not be the one that the Kafka table reads. */
-function parserFor({ name, format, delimiter }: Sample, table: Parser | null): Parser {
-  const decoder = decoderFor(format);
-  if (!decoder) throw new DriftError(`--sample: ${name} is ${format}, which drift cannot read.`);
+function parserFor(decoder: Decoder, table: Parser | null): Parser {
   if (table?.decoder === decoder) return table;
-  const settings = {
-    ...table?.settings,
-    format_csv_delimiter: delimiter,
-    input_format_csv_allow_whitespace_or_tab_as_delimiter: '1',
-  };
-  return { decoder, hasHeader: true, columns: table?.columns ?? [], settings };
+  return { decoder, hasHeader: true, columns: table?.columns ?? [], settings: table?.settings ?? {} };
 }
 
-/** Loads a sample: through the Kafka table's parser where that `isTyped`, and else as JSON messages. */
+/** Loads a sample: through the Kafka table's parser where that has typed columns, and else as JSON messages. */
 export async function loadSample(
   { table, ingestion, ...load }: Load,
   sample: Sample,
-  { isTyped, readsLists }: { readonly isTyped: boolean; readonly readsLists: boolean },
+  destination: Destination,
 ): Promise<void> {
+  const isTyped = destination.messageColumn === null;
   if (isTyped) requireReadable(ingestion);
-  const parser = parserFor(sample, isTyped ? ingestion.parser : null);
+  const parser = isTyped ? ingestion.parser : null;
   const decoding = { ...load, sink: table.sink({ ...ingestion, isParsed: isTyped, isSample: true }) };
   const [topic] = ingestion.topics;
-  if (isTyped || parser.decoder !== jsonEachRow) return parser.decoder.loadFile(decoding, parser, sample, topic);
   // JSON needs no decoding to be a message, so it keeps every byte.
-  return loadUnparsed(decoding, jsonMessages(sample, readsLists), ({ value, line }) =>
-    splitWhole({ value, line, topic }, ingestion),
-  );
+  const loadJson = (messages: Batches<Message>): Promise<void> =>
+    loadUnparsed(decoding, messages, ({ value, line }) => splitWhole({ value, line, topic }, ingestion));
+
+  const wrapped = sample.isMadeUp ? null : await unwrap(load.bench, sample, destination);
+  if (wrapped && !parser) return loadJson(wrapped);
+  if (wrapped && parser) {
+    const messages = mapBatches(withoutPrefix(wrapped, ingestion.skippedBytes), (one) => ({ ...one, topic }));
+    return parser.decoder.loadMessages(decoding, parser, messages);
+  }
+  if (sample.format === TABLE) return loadTable(decoding, sample, destination);
+  const decoder = decoderFor(sample.format);
+  if (!decoder?.loadFile)
+    throw new DriftError(
+      `--sample: ${sample.name} is ${sample.format}, which drift cannot read. Export it with FORMAT JSONEachRow.`,
+    );
+  if (!isTyped && decoder === jsonEachRow) return loadJson(jsonMessages(sample, destination.readsLists));
+  return decoder.loadFile(decoding, parserFor(decoder, parser), sample, topic);
 }

@@ -15,6 +15,8 @@ export interface Destination {
   readonly messageColumn: string | null;
   /** Whether the view expects a message to be a list. */
   readonly readsLists: boolean;
+  /** The keys that the source's views read at the top of a message. They tell a message from its wrapping in a file. */
+  readonly keys?: readonly string[];
   readonly ingestions: readonly [Ingestion, ...Ingestion[]];
 }
 

@@ -96,6 +96,17 @@ export const within =
   (message: Message, header?: string) =>
   ({ value, isWhole }: Frame): Frame => ({ ...message, value, isWhole, header });
 
+export async function* mapBatches<From, To>(batches: Batches<From>, map: (item: From) => To | To[]): Batches<To> {
+  for await (const batch of batches) yield batch.flatMap(map);
+}
+
+/** The first few items, by which a file's layout is judged. */
+export async function firstOf<Item>(batches: Batches<Item>, count = 100): Promise<Item[]> {
+  const items: Item[] = [];
+  for await (const batch of batches) if (items.push(...batch.slice(0, count - items.length)) === count) break;
+  return items;
+}
+
 const BATCH_BYTES = 8 * 1024 * 1024;
 const BATCH_MESSAGES = 20_000;
 

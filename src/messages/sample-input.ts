@@ -3,7 +3,6 @@ import { QueryError } from '../clickhouse/errors.js';
 import { DriftError } from '../model/error.js';
 import type { Progress } from '../model/progress.js';
 import { plural } from '../model/text.js';
-import { loadSample } from './load.js';
 import type { Input } from './loader.js';
 import { emptySample, type Sample } from './sample.js';
 
@@ -13,9 +12,12 @@ export function sampleInput(sample: Sample, onProgress?: Progress): Input {
   const onCount = (count: number): void => onProgress?.(`${description}: read ${plural(count, 'message')}`);
   return {
     isTopic: false,
-    async fill(bench, table, { ingestions: [ingestion], messageColumn, readsLists }) {
+    async fill(bench, table, destination) {
+      const [ingestion] = destination.ingestions;
+      // Imported here, so that a run with no file does not pay for their readers.
+      const { loadSample } = await import('./load.js');
       try {
-        await loadSample({ bench, table, ingestion, onCount }, sample, { isTyped: messageColumn === null, readsLists });
+        await loadSample({ bench, table, ingestion, onCount }, sample, destination);
       } catch (error) {
         if (error instanceof QueryError) throw new DriftError(`--sample: cannot load ${name}: ${error.message}`);
         throw error;

@@ -1,13 +1,14 @@
 import { createReadStream, createWriteStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
+import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
+import { encodingOf } from '../model/encoding.js';
 import { DriftError, fileProblem } from '../model/error.js';
-import { plural } from '../model/text.js';
 import { PARQUET_MAGIC } from './decoders/parquet.js';
-import { type Batches, CR, type Frame, type Framer, MAX_MESSAGE_BYTES } from './message.js';
+import { type Batches, CR, type Frame, type Framer, LF, MAX_MESSAGE_BYTES } from './message.js';
 import { JsonFramer } from './parse/json-framer.js';
 import { RowFramer, type RowSyntax } from './parse/row-framer.js';
 
@@ -17,77 +18,83 @@ export interface Sample {
   readonly name: string;
   readonly description: string;
   readonly path: string;
-  /** As ClickHouse names it. */
+  /** As ClickHouse names it, or `TABLE`. */
   readonly format: string;
-  /** For CSV: the comma, or what the header has in its place. */
-  readonly delimiter: string;
+  /** drift wrote the file itself, so its lines are messages whatever they look like. */
+  readonly isMadeUp?: boolean;
 }
 
-const DELIMITERS = [',', ';', '\t', '|'];
+/** Cells in rows. What sets them apart is found from the text, since a file's name often says otherwise. */
+export const TABLE = 'table';
+
 const HEAD_BYTES = 64 * 1024;
+const OPEN_OBJECT = 0x7b;
 const GZIP_MAGIC = '\x1f\x8b';
-const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
+export const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
+/** The counts of columns and rows, and the first column's name and type, each after its length. */
+const NATIVE_START =
+  /^[^\0 -\xff][\x80-\xff]*[^\x80-\xff][^ -\xff][\w.]+[^\x80-\xff](String|U?Int|Date|Nullable|LowCard)/;
+/** What kcat and the console consumer say on stderr, which `2>&1` puts among the messages. */
+const CHATTER = /^(% Reached end of topic |Processed a total of \d+ messages)/;
 
 const UNREADABLE: readonly (readonly [magic: RegExp, problem: string])[] = [
-  [/^(\xff\xfe|\xfe\xff|[^\0]\0[^\0]\0|\0[^\0]\0[^\0])/, 'is UTF-16 text. Save it as UTF-8'],
+  [
+    /^(([^\0]\0){2}|(\0[^\0]){2}|\0[^\0]\0\0\0[^\0]\0\0\0)/,
+    'is UTF-16 with no byte order mark, or UTF-32. Save it as UTF-8',
+  ],
+  [/^(PK\cC\cD.*(xl\/|opendocument)|\xd0\xcf\cQ\xe0)/s, 'is a spreadsheet. Save it as CSV'],
   [/^(PK\cC\cD|\(\xb5\/\xfd|BZh\d1AY|\xfd7zXZ)/, 'is packed with something other than gzip. Unpack it first'],
-  [/^(?!PAR1|\[\r)[^\n\r]*\r[^\n]+$/, 'ends its lines with a carriage return alone. Save it with LF or CRLF'],
+  [
+    /^\s*(\xe2\x94|\+--|Row 1:\r?\n|\|.*\|\r?\n\| ?:?-|\((.*,)?'\{")/,
+    'is query output in the format Pretty, Vertical, Markdown or Values. Export it with FORMAT CSVWithNames',
+  ],
   [/^Obj\cA/, 'is Avro, which drift cannot read. Convert it to JSON lines'],
 ];
 
 const EXTENSIONS: readonly (readonly [extension: RegExp, format: string])[] = [
   [/\.(nd)?jsonl?(\.gz)?$/i, 'JSONEachRow'],
-  [/\.csv(\.gz)?$/i, 'CSVWithNames'],
   [/\.tskv(\.gz)?$/i, 'TSKV'],
-  [/\.(tsv|tab)(\.gz)?$/i, 'TSVWithNames'],
+  [/\.(csv|tsv|tab)(\.gz)?$/i, TABLE],
 ];
 
 /** The first bytes, a character each. */
-const readHead = async (path: string, bytes = HEAD_BYTES): Promise<string> =>
+export const readHead = async (path: string, bytes = HEAD_BYTES): Promise<string> =>
   (await buffer(createReadStream(path, { end: bytes - 1 }))).toString('latin1').replace(BYTE_ORDER_MARK, '');
 
-/** The first lines that are not blank, with each quoted text as one letter. */
-const firstLines = (head: string): string[] =>
-  head
-    .replace(/"[^"]*"/g, 'q')
-    .split('\n')
-    .filter((line) => /[^\s,;]/.test(line))
-    .slice(0, 9);
-
-/** A title above the header would be taken for it, and every row would be misread. */
-export async function requireHeader({ name, path }: Sample, delimiter: string): Promise<void> {
-  const [header = [], ...rows] = firstLines(await readHead(path)).map((line) => line.split(delimiter));
-  const usualWidth = rows.map((cells) => cells.length).sort((one, other) => one - other)[rows.length >> 1] ?? 0;
-  const names = header.filter((cell) => cell.trim()).length;
-  if (2 * names < usualWidth || (header.length === 1 && usualWidth > 1)) {
-    throw new DriftError(
-      `--sample: the first line of ${name} has ${plural(names, 'name')} for rows of ${usualWidth} cells. It must be the header: remove what stands above that.`,
-    );
-  }
-}
-
-function formatOf(name: string, head: string, firstLine: string): string {
+function formatOf(name: string, head: string): string {
   if (head.startsWith(PARQUET_MAGIC)) return 'Parquet';
+  if (NATIVE_START.test(head)) return 'Native';
   const named = EXTENSIONS.find(([pattern]) => pattern.test(name))?.[1];
   if (named) return named;
+  const firstLine = /\S.*/.exec(head)?.[0] ?? '';
+  // Names above JSON lines, or cells beside them, make a table.
+  if (/^(\w[\w.\t]*\r?\n(\w.*\r?\n)?\{"|\{".*\}\t\S|"(\w+"\r?\n|\{""))/.test(head)) return TABLE;
   if (/^[ \t]*[[{]/m.test(head)) return 'JSONEachRow';
-  if (/^(tskv\t)?[^\s,=]+=/.test(firstLine)) return 'TSKV';
-  if (firstLine.includes('\t')) return 'TSVWithNames';
-  return /^[^{]*[,;][^{]*$/.test(firstLine) ? 'CSVWithNames' : 'JSONEachRow';
+  if (/^(tskv\t)?(?!sep=.$)[^\s,=]+=/.test(firstLine)) return 'TSKV';
+  return /^[^{\n]*[\t,;|]/m.test(head) ? TABLE : 'JSONEachRow';
 }
 
-/** A pipe can be read only once, so it is copied into `folder`; so is what gzip holds. */
+async function* withLineFeeds(chunks: AsyncIterable<Buffer>): AsyncIterable<Uint8Array> {
+  for await (const chunk of chunks) yield chunk.map((byte) => (byte === CR ? LF : byte));
+}
+
+/** The file as one that can be read again, unpacked, in UTF-8 and with line feeds. Any copy is made in `folder`. */
 async function plainFile(file: string, folder: string, signal: AbortSignal | undefined): Promise<string> {
   let path = resolve(file);
-  if (file === '-' || !(await stat(path)).isFile()) {
-    const input = file === '-' ? process.stdin : createReadStream(path);
-    path = join(folder, 'piped');
-    await pipeline(input, createWriteStream(path), { signal });
-  }
-  if (!(await readHead(path)).startsWith(GZIP_MAGIC)) return path;
-  const unpacked = join(folder, 'unpacked');
-  await pipeline(createReadStream(path), createGunzip(), createWriteStream(unpacked), { signal });
-  return unpacked;
+  const copy = async (name: string, convert: (input: Readable) => AsyncIterable<string | Uint8Array>) => {
+    const input = file === '-' && name === 'piped' ? process.stdin : createReadStream(path);
+    path = join(folder, name);
+    await pipeline(convert(input), createWriteStream(path), { signal });
+  };
+  if (file === '-' || !(await stat(path)).isFile()) await copy('piped', (input) => input);
+  if ((await readHead(path)).startsWith(GZIP_MAGIC)) await copy('unpacked', (input) => input.compose(createGunzip()));
+  const encoding = encodingOf(Buffer.from(await readHead(path), 'latin1'));
+  if (encoding !== 'utf-8')
+    await copy('decoded', (input) =>
+      Readable.toWeb(input).pipeThrough(new TextDecoderStream(encoding, { fatal: true })),
+    );
+  if (/^(?!PAR1)[^\0\n\r]*\r[^\0\n]+$/.test(await readHead(path))) await copy('lines', withLineFeeds);
+  return path;
 }
 
 export const emptySample = (name: string): DriftError => new DriftError(`--sample: ${name} holds no message.`);
@@ -102,17 +109,16 @@ export async function openSample(file: string, folder: string, signal?: AbortSig
   const problem = UNREADABLE.find(([magic]) => magic.test(head))?.[1];
   if (problem) throw new DriftError(`--sample: ${name} ${problem}.`);
   if (/^\s*(\[\s*\]\s*)?$/.test(head) && (await stat(path)).size <= HEAD_BYTES) throw emptySample(name);
-  const firstLine = /\S.*/.exec(head)?.[0] ?? '';
-  const lines = firstLines(head);
-  const delimiter = lines.flatMap((line) => DELIMITERS.filter((one) => line.includes(one)))[0] ?? ',';
   const description = `sample ${file === '-' ? 'from stdin' : basename(file)}`;
-  return { name, description, path, format: formatOf(file, head, firstLine), delimiter };
+  return { name, description, path, format: formatOf(file, head) };
 }
 
 async function* readFrames({ path, name }: Sample, framer: Framer): Batches<Frame> {
+  const isData = ({ value }: Frame): boolean =>
+    value[0] === OPEN_OBJECT || !CHATTER.test(value.toString('latin1', 0, 60));
   try {
-    for await (const chunk of createReadStream(path)) yield framer.push(chunk);
-    yield framer.end();
+    for await (const chunk of createReadStream(path)) yield framer.push(chunk).filter(isData);
+    yield framer.end().filter(isData);
   } catch (error) {
     throw new DriftError(`--sample ${name}: ${fileProblem(error)}.`, { cause: error });
   }
@@ -148,3 +154,5 @@ export async function* textRows(sample: Sample, syntax: RowSyntax): Batches<Fram
     });
   }
 }
+
+export const textLines = (sample: Sample): Batches<Frame> => textRows(sample, { delimiter: '\n', quotes: '' });

@@ -15,6 +15,7 @@ const FILE_PROBLEMS: Readonly<Record<string, string>> = {
   EISDIR: 'it is a folder',
   ENOTDIR: 'a file stands where a folder should',
   EACCES: 'this user has no permission',
+  ERR_ENCODING_INVALID_ENCODED_DATA: 'it is not UTF-8 text. Save it as UTF-8',
   Z_BUF_ERROR: 'its gzip data is cut off',
   Z_DATA_ERROR: 'its gzip data is damaged',
 };

@@ -94,3 +94,26 @@ test.each([
     stderr: expect.stringContaining(problem),
   });
 });
+
+test("the views' keys tell a dump from messages that look like one", async () => {
+  const record = { topic: 't', partition: 0, offset: 0, tstype: 'create', ts: 1, payload: '{"id":300}' };
+  await lab.flow({ id: 'Int8' });
+  await lab.flow({ topic: 'String', payload: 'String' }, { name: 'records' });
+  const { findings } = await checkSample('s.json', [record]);
+  expect(findings.map(({ id }) => id).sort()).toEqual([
+    'lake.events:value-loss:id',
+    ...['offset', 'partition', 'ts', 'tstype'].map((key) => `lake.records:new-field:${key}`),
+  ]);
+});
+
+test('drift.yml is read, in UTF-16 too, and text in another encoding is named', async () => {
+  await lab.flow({ id: 'Int64' });
+  const config = '# Zoë\nflows: { lake.events: { ignore: [{ rule: new-field }] } }';
+  const args = ['check', '--sample', lab.write('s.json', [{ id: 1, tag: 'x' }])];
+  lab.write('drift.yml', Buffer.from(`\uFEFF${config}`, 'utf16le'));
+  expect((await lab.drift(args)).code).toBe(0);
+  lab.write('drift.yml', Buffer.from(config, 'latin1'));
+  expect((await lab.drift(args)).stderr).toContain('drift.yml: it is not UTF-8 text');
+  lab.write('drift.yaml', '');
+  expect((await lab.drift(args)).stderr).toContain('both drift.yaml and drift.yml');
+});

@@ -63,7 +63,7 @@ test.each([
   ['flows: { lake.clicks: { ignore: [{ rule: new }] } }', /ignore\[0\]\.rule.*new-field/],
   ['flows: { lake.clicks: { maps: [a..b] } }', /"a\.\.b" is not a path/],
   ['nullable: auto\nnullable: never', /not valid YAML: .*unique at line 2/],
-  [Buffer.from('\ufeffnullable: never', 'utf16le'), /Cannot read .*utf-8/],
+  [Buffer.from('# Zoë', 'latin1'), /drift.yaml: it is not UTF-8 text/],
 ])('the mistake in %j is named', async (yaml, message) => {
   await expect(review(yaml)).rejects.toThrow(message);
 });

@@ -100,10 +100,7 @@ describe('a sample', () => {
   test.each([
     ['blank.json', '\uFEFF \r\n', /blank\.json" holds no message/],
     ['none.json', '[ ]', /none\.json" holds no message/],
-    ['old.csv', 'a,b\r1,2\r', /old\.csv" ends its lines with a carriage return alone/],
-    ['titled.csv', 'Orders,,\na,b,c\n1,2,3\n', /titled\.csv" has 1 name for rows of 3 cells/],
     ['header.csv', 'a,b\n', /header\.csv" holds no message/],
-    ['wide.json', Buffer.from('\uFEFF{}', 'utf16le'), /wide\.json" is UTF-16/],
     ['cut.gz', gzipSync('{"a":1}').subarray(0, 14), /cut\.gz": its gzip data is cut off/],
     ['cut.parquet', 'PAR1 and no more', /cannot load .*cut\.parquet/],
     ['huge.json', `{}\n{"a":"${'x'.repeat(2 ** 25)}"}`, /huge\.json.* line 2 is longer than 32 MiB/],

@@ -1,4 +1,7 @@
-import { expect, test } from 'vitest';
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
 import { examplesOf } from '../../src/messages/schema/examples.js';
 import { parseSchema, readSchema } from '../../src/messages/schema/read-schema.js';
 import { mapsOf, shapesAt } from '../../src/model/shape.js';
@@ -38,7 +41,11 @@ test.each([
 });
 
 test.each(['#/$defs/a~1b%20c', '#named', 'urn:n', 'urn:root#/$defs/list/anyOf/0'])('the reference %s', ($ref) => {
-  const $defs = { 'a/b c': { ...integer, $anchor: 'named', $id: 'urn:n' }, list: { anyOf: [integer] } };
+  const $defs = {
+    'a/b c': { ...integer, $anchor: 'named' },
+    n: { ...integer, $id: 'urn:n' },
+    list: { anyOf: [integer] },
+  };
   expect(examplesOf(holding({ $ref }, { $defs, $id: 'urn:root' }))).toEqual(['{"a":1}']);
 });
 
@@ -68,7 +75,7 @@ const doubling = Object.fromEntries(
 const nested = (depth) => (depth === 0 ? integer : { properties: { a: nested(depth - 1) } });
 
 test.each([
-  [{ $ref: 'other.json#/a' }, 'outside the file'],
+  [{ $ref: 'other.json#/a' }, 'there is no such file'],
   [{ $ref: '#/$defs/absent' }, 'points to nothing'],
   [{ id: 1, name: 'a message' }, 'describes no object'],
   [{ properties: { a: { type: 'long' } } }, '"long" is not a type'],
@@ -91,3 +98,37 @@ test('a long enum beside many fields is refused before it fills the memory', () 
   };
   expect(() => examplesOf(parseSchema({ properties }))).toThrow('more than 30 MB');
 });
+
+async function examplesReferringTo($ref) {
+  const folder = mkdtempSync(join(tmpdir(), 'drift-schemas-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  mkdirSync(join(folder, 'parts'));
+  const $id = 'https://example.invalid/v1/main.json';
+  const files = {
+    'main.json': { $id, properties: { a: { $ref } }, required: ['a'], $defs: { own: integer }, example: { id: 1 } },
+    'common.json': { $id: 'https://example.invalid/v1/common.json', $defs: { n: { ...integer, $anchor: 'n' } } },
+    'parts/my id.json': { $ref: '../common.json#/$defs/n' },
+  };
+  for (const [name, schema] of Object.entries(files))
+    writeFileSync(join(folder, name), `\uFEFF${JSON.stringify(schema)}`, 'utf16le');
+  writeFileSync(join(folder, 'notes'), 'secret');
+  return examplesOf(await readSchema(join(folder, 'main.json')));
+}
+
+test.each([
+  'common.json#/$defs/n',
+  './common.json#n',
+  'parts/my%20id.json',
+  'https://example.invalid/v1/common.json#n',
+  'main.json#/$defs/own',
+  'file://main.json#/$defs/own',
+])('the reference %s is read from a file', async ($ref) => {
+  expect(await examplesReferringTo($ref)).toEqual(['{"a":1}']);
+});
+
+test.each([
+  ['https://example.invalid/absent.json', 'drift fetches nothing'],
+  ['https://example.invalid/v2/common.json#n', 'that is another schema'],
+  ['common.json#/$defs/absent', 'points to nothing'],
+  ['notes', /notes: it is not one JSON document\.$/],
+])('the reference %s is refused', ($ref, problem) => expect(examplesReferringTo($ref)).rejects.toThrow(problem));

@@ -1,5 +1,6 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { decodeText } from '../../model/encoding.js';
 import { DriftError, fileProblem } from '../../model/error.js';
 import type { Direction, Runner } from '../../model/step.js';
 import { compareText } from '../../model/text.js';
@@ -24,7 +25,7 @@ const SECTION = /^[ \t]*--[ \t]*(\+goose[ \t]+|migrate:)(up|down)\b.*/gim;
 
 export async function readMigration(path: string): Promise<MigrationFile> {
   try {
-    return { path, text: new TextDecoder().decode(await readFile(path)) };
+    return { path, text: decodeText(await readFile(path)) };
   } catch (error) {
     throw new DriftError(`Cannot read the migration ${path}: ${fileProblem(error)}.`);
   }

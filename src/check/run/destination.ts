@@ -5,10 +5,11 @@ import { type Ingestion, wholeMessagesOf } from '../../messages/ingestion.js';
 import type { Destination } from '../../messages/loader.js';
 import { DriftError } from '../../model/error.js';
 import { type Flow, viewOf } from '../../model/flow.js';
-import { ELEMENTS } from '../../model/path.js';
+import { ELEMENTS, isWildcard, keyOf } from '../../model/path.js';
 import { fullName, type Table } from '../../model/table.js';
 import { printDefinition } from '../../sql/definition.js';
 import { typedPathsOf } from '../../sql/json-type.js';
+import { SqlSyntaxError } from '../../sql/tokens.js';
 import { parseType } from '../../sql/types.js';
 import { readView } from '../view/read-view.js';
 
@@ -38,6 +39,23 @@ export function withTopicsToRead(flow: Flow, ingestions: readonly Ingestion[], n
 /** A JSON column with typed paths would convert a message as it is loaded. The target's column of that type shows the loss. */
 const isJudgedInTarget = ({ target }: Flow, { type }: TypedColumn): boolean =>
   typedPathsOf(parseType(type)).length > 0 && target.columns.some((column) => column.type === type);
+
+/** The keys that a flow reads at the top of a message. */
+export function keysReadBy(flow: Flow): string[] {
+  const { intake, source } = flow;
+  if (intake.kind === 'parsed') {
+    const root = intake.connector?.root.slice(0, 1) ?? [];
+    return root.length > 0 ? root.map(keyOf) : source.columns.map(({ name }) => name);
+  }
+  try {
+    const paths = readView(flow).reads.flatMap(({ field }) => field.origins.map(({ path }) => path));
+    return paths.flatMap((path) => path.find((segment) => !isWildcard(segment)) ?? []).map(keyOf);
+  } catch (error) {
+    // A view that cannot be read is reported on its own flow, and must not fail the others on its source.
+    if (error instanceof DriftError || error instanceof SqlSyntaxError) return [];
+    throw error;
+  }
+}
 
 export function destinationOf(flow: Flow, [first = wholeMessagesOf([]), ...rest]: readonly Ingestion[]): Destination {
   const { source } = flow;

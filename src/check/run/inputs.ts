@@ -11,7 +11,7 @@ import type { Flow } from '../../model/flow.js';
 import { formatPath } from '../../model/path.js';
 import { objectsAt } from '../../model/shape.js';
 import { sameTable, type Table } from '../../model/table.js';
-import { destinationOf, tablesWithLookups, withTopicsToRead } from './destination.js';
+import { destinationOf, keysReadBy, tablesWithLookups, withTopicsToRead } from './destination.js';
 import type { Inputs, Run } from './run.js';
 
 /** The flow with other columns in its source, which may be its consumer's own Kafka table. */
@@ -46,7 +46,9 @@ export function withInputs<T>(run: Run, work: (inputs: Inputs) => Promise<T>): P
         const named = (options.topic ?? []).filter((topic) => selectChains(catalog, [topic]).includes(flow));
         const destinationFor = (one: Flow): Destination => {
           const all = ingestionsOf(one, profile);
-          return destinationOf(one, input.isTopic ? withTopicsToRead(one, all, named) : all);
+          if (input.isTopic) return destinationOf(one, withTopicsToRead(one, all, named));
+          const sharing = catalog.flows.filter(({ source }) => sameTable(source, one.source));
+          return { ...destinationOf(one, all), keys: [...new Set(sharing.flatMap(keysReadBy))] };
         };
         // The sandbox gets empty copies of the dictionaries and tables that the flow looks things up in.
         const lookups = tablesWithLookups(flow);

@@ -1,6 +1,6 @@
 import type { Path } from '../../model/path.js';
 import type { Sink, TypedColumn, Workbench } from '../envelopes.js';
-import { type Batches, inBatches, type Message } from '../message.js';
+import { type Batches, inBatches, type Message, mapBatches } from '../message.js';
 import type { Settings } from '../parse/settings.js';
 import type { Sample } from '../sample.js';
 
@@ -41,8 +41,8 @@ export interface Decoder {
   /** Whether a column such as `user.age` stays empty where the message has that value nested. */
   skipsNestedObjects?(settings: Settings): boolean;
   loadMessages(decoding: Decoding, parser: Parser, messages: Batches<Message>): Promise<void>;
-  /** `topic` is the one that the file's rows are taken to come from. */
-  loadFile(decoding: Decoding, parser: Parser, sample: Sample, topic: string | undefined): Promise<void>;
+  /** `topic` is the one that the file's rows are taken to come from. CSV and TSV files go through `saved/`. */
+  loadFile?(decoding: Decoding, parser: Parser, sample: Sample, topic: string | undefined): Promise<void>;
 }
 
 /** Splits each message into rows, and loads those a batch at a time. */
@@ -52,11 +52,8 @@ export async function loadInBatches<From, Row extends Message>(
   split: (message: From) => Row | Row[],
   load: (rows: readonly Row[]) => Promise<void>,
 ): Promise<void> {
-  async function* rows(): Batches<Row> {
-    for await (const batch of messages) yield batch.flatMap(split);
-  }
   let count = 0;
-  for await (const batch of inBatches(rows())) {
+  for await (const batch of inBatches(mapBatches(messages, split))) {
     await load(batch);
     count += batch.length;
     onCount(count);

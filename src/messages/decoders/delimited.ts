@@ -7,8 +7,13 @@ import { RowFramer, type RowSyntax, TAB_SEPARATED } from '../parse/row-framer.js
 import { isOn, type Settings, settingsClause } from '../parse/settings.js';
 import type { TextFile, TextLayout } from '../parse/text-file.js';
 import { loadTextRows } from '../parse/text-rows.js';
-import { requireHeader, type Sample, textRows } from '../sample.js';
-import type { Decoder, Parser } from './decoder.js';
+import type { Decoder, Decoding, Parser } from './decoder.js';
+
+export interface DelimitedDecoder extends Decoder {
+  syntaxOf(settings: Settings): RowSyntax;
+  /** Loads the rows of a file. With no header, their cells go by position. */
+  loadRows(decoding: Decoding, parser: Parser, rows: Batches<Frame>, header?: Frame): Promise<void>;
+}
 
 interface Dialect {
   readonly name: 'CSV' | 'TSV';
@@ -42,23 +47,6 @@ function rowsOfMessage(dialect: Dialect, parser: Parser, message: Message): Fram
   return frames.map(within(message, headerOf(dialect, parser, written)));
 }
 
-async function* rowsOfFile(dialect: Dialect, parser: Parser, sample: Sample): Batches<Frame> {
-  const syntax = dialect.syntaxOf(parser.settings);
-  if (parser.hasHeader) await requireHeader(sample, syntax.delimiter);
-  let header = parser.hasHeader ? undefined : headerOf(dialect, parser);
-  let written: Buffer | undefined;
-  for await (const rows of textRows(sample, syntax)) {
-    yield rows.flatMap((row) => {
-      // Messages that were saved one after another each bring their header.
-      if (written?.equals(row.value)) return [];
-      if (header !== undefined) return [{ ...row, header }];
-      written = row.value;
-      header = headerOf(dialect, parser, row);
-      return [];
-    });
-  }
-}
-
 async function namesInHeader({ name }: Dialect, { bench, parser, header = '' }: TextFile): Promise<string[]> {
   const line = quoteString(`${Buffer.from(header, 'latin1')}\n`);
   const [cells = {}] = await bench.connection.rows<Record<string, string | null>>(
@@ -67,7 +55,7 @@ async function namesInHeader({ name }: Dialect, { bench, parser, header = '' }: 
   return Object.values(cells).map((cell) => cell ?? '');
 }
 
-function decoderOf(dialect: Dialect, names: RegExp): Decoder {
+function decoderOf(dialect: Dialect, names: RegExp): DelimitedDecoder {
   const layoutOf = ({ settings }: Parser): TextLayout => {
     const { delimiter } = dialect.syntaxOf(settings);
     return {
@@ -82,11 +70,11 @@ function decoderOf(dialect: Dialect, names: RegExp): Decoder {
     canSkipBroken: true,
     loadMessages: (decoding, parser, messages) =>
       loadTextRows(decoding, parser, layoutOf(parser), messages, (message) => rowsOfMessage(dialect, parser, message)),
-    loadFile: (decoding, parser, sample, topic) =>
-      loadTextRows(decoding, parser, layoutOf(parser), rowsOfFile(dialect, parser, sample), (row) => ({
-        ...row,
-        topic,
-      })),
+    syntaxOf: dialect.syntaxOf,
+    loadRows(decoding, parser, rows, written) {
+      const header = headerOf(dialect, parser, written);
+      return loadTextRows(decoding, parser, layoutOf(parser), rows, (row) => ({ ...row, header }));
+    },
   };
 }
 
@@ -102,7 +90,7 @@ const CSV: Dialect = {
 
 const TSV: Dialect = { name: 'TSV', syntaxOf: () => TAB_SEPARATED, spell: (name) => name.replace(/[\\\t\n]/g, '\\$&') };
 
-export const csv: Decoder = {
+export const csv: DelimitedDecoder = {
   ...decoderOf(CSV, /^CSV(WithNames)?$/i),
   whyUnreadable(columns) {
     const tuple = columns.find(({ type }) => parseType(type).kind === 'tuple');

@@ -1,13 +1,15 @@
 // Turns a JSON Schema into a Shape: references followed, `allOf` merged, and every alternative spelled out.
 import { readFile } from 'node:fs/promises';
-import { unescape as unescapeUrl } from 'node:querystring';
+import { decodeText } from '../../model/encoding.js';
 import { DriftError, fileProblem } from '../../model/error.js';
 import { ANYTHING, type Form, type ScalarForm, type Shape } from '../../model/shape.js';
 import { formatCount } from '../../model/text.js';
+import { References } from './references.js';
 import { integerForm, integerText, type Keywords, numberForm, stringForm } from './scalars.js';
 
 const MAX_PLACES = 50_000;
 const MAX_DEPTH = 100;
+const TOO_DEEP = `it is nested more than ${MAX_DEPTH} levels deep`;
 
 const isKeywords = (value: unknown): value is Keywords =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -49,11 +51,11 @@ function listedValues(all: Conjunction): unknown[] | undefined {
 class SchemaReader {
   private places = 0;
 
-  constructor(private readonly root: Keywords) {}
+  constructor(private readonly references: References) {}
 
   /** `around` holds the schemas of the enclosing places, where a reference back to one of them ends. */
   shape(schemas: readonly unknown[], around: readonly Conjunction[]): Shape {
-    if (around.length > MAX_DEPTH) throw new DriftError(`it is nested more than ${MAX_DEPTH} levels deep`);
+    if (around.length > MAX_DEPTH) throw new DriftError(TOO_DEEP);
     const alternatives = this.allOf(schemas, []);
     const description = alternatives.flat().find((schema) => typeof schema.description === 'string')?.description;
     const forms = alternatives.map((all) => this.forms(all, around));
@@ -82,7 +84,7 @@ class SchemaReader {
   private alternatives(schema: unknown, through: readonly Keywords[]): Conjunction[] {
     if (schema === false) return [];
     if (!isKeywords(schema) || through.includes(schema)) return [[]];
-    if (through.length > MAX_DEPTH) throw new DriftError(`it is nested more than ${MAX_DEPTH} levels deep`);
+    if (through.length > MAX_DEPTH) throw new DriftError(TOO_DEEP);
     this.spend(1);
     const { $ref, allOf, anyOf, oneOf } = schema;
     const inside = [...through, schema];
@@ -90,28 +92,8 @@ class SchemaReader {
     const choices = [anyOf, oneOf, branches].filter(Array.isArray);
     if (choices.length === 1 && $ref === undefined && allOf === undefined)
       return choices.flat().flatMap((choice) => this.alternatives(choice, inside).map((all) => [schema, ...all]));
-    const parts = [...listOf($ref).map((ref) => this.resolve(String(ref))), ...listOf(allOf)];
+    const parts = [...($ref ? [this.references.target(schema)] : []), ...listOf(allOf)];
     return this.allOf([...parts, ...choices.map((list) => ({ anyOf: list }))], inside).map((all) => [schema, ...all]);
-  }
-
-  private resolve(ref: string): unknown {
-    const [document = '', fragment = ''] = ref.split('#');
-    const named = [this.root, ...[this.root.$defs, this.root.definitions].flatMap(entriesOf).map(([, one]) => one)];
-    const find = (matches: (schema: Keywords) => boolean): unknown => named.filter(isKeywords).find(matches);
-    let found = document ? find(({ $id }) => $id === document || $id === `${document}#`) : this.root;
-    if (!found) throw new DriftError(`its $ref "${ref}" is outside the file. Bundle the schema into one file first`);
-    if (fragment && !fragment.startsWith('/')) found = find(({ $anchor, $id }) => $anchor === fragment || $id === ref);
-    else {
-      for (const part of unescapeUrl(fragment).split('/').slice(1)) {
-        const key = part.replaceAll('~1', '/').replaceAll('~0', '~');
-        found =
-          typeof found === 'object' && found !== null && Object.hasOwn(found, key)
-            ? Reflect.get(found, key)
-            : undefined;
-      }
-    }
-    if (found === undefined) throw new DriftError(`its $ref "${ref}" points to nothing`);
-    return found;
   }
 
   /** `null` where anything is allowed. */
@@ -175,18 +157,22 @@ class SchemaReader {
   }
 }
 
-export function parseSchema(schema: unknown): Shape {
-  const shape = isKeywords(schema) ? new SchemaReader(schema).shape([schema], []) : ANYTHING;
+export function parseSchema(schema: unknown, path = 'schema.json'): Shape {
+  const shape = isKeywords(schema) ? new SchemaReader(new References(schema, path)).shape([schema], []) : ANYTHING;
   if (shape.forms?.some(({ kind }) => kind === 'object' || kind === 'array')) return shape;
   throw new DriftError('it describes no object or array. Give the JSON Schema of a whole message');
 }
 
 export async function readSchema(path: string): Promise<Shape> {
   try {
-    return parseSchema(JSON.parse(new TextDecoder().decode(await readFile(path))));
+    return parseSchema(JSON.parse(decodeText(await readFile(path))), path);
   } catch (error) {
     const problem =
-      error instanceof SyntaxError ? `it is not one JSON document (${error.message})` : fileProblem(error);
+      error instanceof SyntaxError
+        ? `it is not one JSON document (${error.message})`
+        : error instanceof RangeError
+          ? TOO_DEEP
+          : fileProblem(error);
     throw new DriftError(`--schema: cannot use ${path}: ${problem}.`);
   }
 }

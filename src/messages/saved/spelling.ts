@@ -1,0 +1,50 @@
+// Spells a spreadsheet's numbers and truth values as JSON does.
+import type { Row } from './rows.js';
+
+type Mark = ',' | '.';
+
+/** Between thousands: a blank, an apostrophe, or the UTF-8 of a no-break space. */
+const GAP = "[ ']|\xc2\xa0|\xe2\x80\xaf";
+
+const NUMBER_WITH: Readonly<Record<Mark, RegExp>> = {
+  ',': new RegExp(`^-?(0|[1-9]\\d*|[1-9]\\d{0,2}((\\.|${GAP})\\d{3})+)(,\\d+([eE][-+]?\\d+)?)?$`),
+  '.': new RegExp(`^-?(0|[1-9]\\d*|[1-9]\\d{0,2}((,|${GAP})\\d{3})+)(\\.\\d+([eE][-+]?\\d+)?)?$`),
+};
+
+const IPV4 = /^\d+(\.\d+){3}$/;
+
+/** The decimal marks with which a cell is a number. With both, as for 1,234, it is two different ones. */
+const marksOf = (cell: string): Mark[] =>
+  /[,.]/.test(cell) ? ([',', '.'] as const).filter((mark) => NUMBER_WITH[mark].test(cell)) : [];
+
+/** The mark that these cells show, if they show one and only one. Points alone may be those of a version. */
+function markShownBy(cells: readonly string[]): Mark | undefined {
+  const shown = cells.map((cell) => [cell, marksOf(cell)] as const).filter(([, marks]) => marks.length === 1);
+  const marks = new Set(
+    shown.flatMap(([cell, [mark]]) => (mark && (mark === '.' || cell.includes(',')) ? [mark] : [])),
+  );
+  return marks.size === 1 ? [...marks][0] : undefined;
+}
+
+/** Gives a cell's plain spelling, or `null` for a number that the first rows leave open. */
+export function spellerFor(first: readonly Row[], width: number): (cell: string, column: number) => string | null {
+  const columns = Array.from({ length: width }, (_, index) => first.map(({ cells }) => cells[index] ?? ''));
+  // Commas and points outside numbers make a column one of text, such as lists or addresses.
+  const isNoNumber = (cell: string): boolean => /[,.]/.test(cell) && (marksOf(cell).length === 0 || IPV4.test(cell));
+  const isText = columns.map((cells) => cells.some(isNoNumber));
+  const ofFile = markShownBy(columns.filter((_, index) => !isText[index]).flat());
+  const marks = columns.map(markShownBy);
+  return (cell, column) => {
+    if (/^(true|false)$/i.test(cell)) return cell.toLowerCase();
+    const possible = isText[column] ? [] : marksOf(cell);
+    const known = marks[column] ?? ofFile;
+    const isPlain = !cell.includes(',') && (known !== ',' || !possible.includes(','));
+    if (possible.length === 0 || isPlain) return cell;
+    const mark = possible.length === 1 ? possible[0] : known;
+    if (!mark) return null;
+    return cell
+      .split(mark)
+      .map((part, index) => (index === 0 ? part.replace(/[^\d-]/g, '') : part))
+      .join('.');
+  };
+}
