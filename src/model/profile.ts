@@ -87,6 +87,15 @@ export function nodeAt(root: ProfileNode, path: Path): ProfileNode | undefined {
   return path.reduce<ProfileNode | undefined>((node, segment) => node?.children.get(segment), root);
 }
 
+/** The node at a path, which is added where it is missing. */
+export function growNode(root: ProfileNode, path: Path): ProfileNode {
+  return path.reduce((parent, segment) => {
+    const child = parent.children.get(segment) ?? emptyNode([...parent.path, segment]);
+    parent.children.set(segment, child);
+    return child;
+  }, root);
+}
+
 /** The nodes that a path can mean, where `*` takes any key. */
 export function nodesMatching(root: ProfileNode, path: Path): ProfileNode[] {
   return path.reduce(

@@ -154,7 +154,12 @@ test('the prefilter changes no count and no proof', async () => {
       const pilot = await profileMessages(scanAll(), start, guide);
       const messages = [...plain, ...mutants.map((parts) => mutate(...parts))];
       await reload(messages, spell);
-      const prefilter = buildPrefilter(pilot, tree, (path) => tree.knows(path));
+      const prefilter = buildPrefilter({
+        profile: pilot,
+        tree,
+        isHarmless: (path) => tree.knows(path),
+        shapes: new Map(),
+      });
       const short = await profileWithPrefilter(scanAll(), pilot.descent, guide, prefilter);
       const long = await profileMessages(scanAll(), start, guide);
       const [{ passed }] = await connection.rows(

@@ -15,8 +15,7 @@ import { ReadTree } from '../view/read-tree.js';
 import { readView, type ViewReading } from '../view/read-view.js';
 import { callsIn } from '../view/term.js';
 import { type DocumentEvidence, examineDocument, type Profiled, profileDocument, type Readers } from './document.js';
-import type { Measurement } from './evidence.js';
-import { type Evidence, rootIn } from './evidence.js';
+import type { Evidence, Measurement } from './evidence.js';
 import { measureLeftOut, withoutSiblingLosses } from './filter/left-out.js';
 import { History } from './history.js';
 import { valuesAt } from './json-sql.js';
@@ -117,7 +116,7 @@ async function examineMessages(
   }
   const documents: DocumentEvidence[] = [];
   for (const profiled of profiles) documents.push(await examineDocument(scan, profiled, readersWith(reading)));
-  const replayed = await replay(scan, flow.source, reading, reading.outputs, rootIn(profiles));
+  const replayed = await replay(scan, flow.source, reading, reading.outputs, profiles);
   const { losses, throws, notes } = withoutSettingsDoubts(replayed, scan.hasSettings ? null : reading.settings);
   const unfilled = await findUnfilledColumns(scan, reading.reads);
   const joined = await measureJoinedBlanks(scan, flow, reading);

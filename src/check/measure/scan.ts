@@ -88,6 +88,11 @@ export class Scan {
     return new Scan(messages, { ...this.parts, definitions: new Map([...this.parts.definitions, ...definitions]) });
   }
 
+  /** A scan over all the rows of another table, under the same view. */
+  instead(table: string): Scan {
+    return new Scan({ ...this.messages, table }, { ...this.parts, conditions: [] });
+  }
+
   slicedBy(slice: string): Scan {
     return new Scan(this.messages, { ...this.parts, slice });
   }

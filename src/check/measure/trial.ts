@@ -3,7 +3,6 @@ import type { Flow } from '../../model/flow.js';
 import { findColumn } from '../../model/table.js';
 import { readView, type ViewReading } from '../view/read-view.js';
 import type { Measurement } from './evidence.js';
-import { rootIn } from './evidence.js';
 import { measureRejections } from './loss/rejections.js';
 import { type ReplayResult, replay, type Throw } from './loss/replay.js';
 import type { Scan } from './scan.js';
@@ -45,7 +44,7 @@ export async function tryFlow(
     ({ name, stored, term }) => named.has(name) || !before.has(JSON.stringify([name, stored ?? term.sql])),
   );
   const own = scan.over(await messagesFor(scan.messages, evidence.flow, edited), reading.definitions);
-  const { losses, throws } = await replay(own, edited.source, reading, touched, rootIn(evidence.documents));
+  const { losses, throws } = await replay(own, edited.source, reading, touched, evidence.documents);
   const refused = await refusals(own, reparsedColumns(evidence.flow, edited), reading);
   const outcome = { losses, throws: [...throws, ...refused] };
   const { shape } = evidence.messages;

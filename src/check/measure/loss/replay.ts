@@ -1,7 +1,9 @@
 // Runs the view's real expressions over the messages, to see what they lose and where they throw.
 
 import { isDataError, QueryError } from '../../../clickhouse/errors.js';
+import { distinctBy } from '../../../model/distinct.js';
 import { byHalves } from '../../../model/halves.js';
+import { emptyNode, growNode, nodesUnder, type ProfileNode, record } from '../../../model/profile.js';
 import type { Table } from '../../../model/table.js';
 import type { Tally } from '../../../model/tally.js';
 import { quoteString } from '../../../sql/quote.js';
@@ -9,12 +11,14 @@ import { formatType, isNullable, parseType } from '../../../sql/types.js';
 import { perMessage } from '../../view/enclose.js';
 import type { Output, ViewReading } from '../../view/read-view.js';
 import { withNullsForErrors } from '../../view/throwing.js';
+import type { Profiled } from '../document.js';
 import { type Answers, ask } from '../probes.js';
+import type { Profile } from '../profile/profile.js';
 import type { Scan } from '../scan.js';
+import { settledChecks } from '../shapes/settled.js';
 import { type Blank, gapsIn } from './blanks.js';
 import { type Check, evaluation, type LossProbe, questionsFor } from './checks.js';
 import { UNEQUAL_LISTS } from './nested.js';
-import type { RootOf } from './proof.js';
 import { VERDICT } from './verdict.js';
 import type { Words } from './words.js';
 
@@ -97,17 +101,15 @@ function sortAnswers(answered: readonly (readonly [Check, Answers])[]): Omit<Rep
   return { losses, throws, blanks, words };
 }
 
-/** Replays these outputs, leaving out what the profile already proves. */
-export async function replay(
-  scan: Scan,
-  source: Table,
-  reading: ViewReading,
-  outputs: readonly Output[],
-  rootOf: RootOf,
-): Promise<Replayed> {
-  const { checks, unjudged } = await questionsFor(scan, source, reading, outputs, rootOf);
+interface Outcome {
+  readonly answered: readonly (readonly [Check, Answers])[];
+  readonly throws: readonly Throw[];
+}
+
+/** Asks the checks. Where that throws, it finds the outputs that do, and asks about the rest. */
+async function run(scan: Scan, checks: readonly Check[]): Promise<Outcome> {
   try {
-    return { ...sortAnswers(await ask(scan, checks)), unjudged };
+    return { answered: await ask(scan, checks), throws: [] };
   } catch (error) {
     if (!isDataError(error)) throw error;
     const throwing = await findThrowing(scan, [...new Set(checks.map(({ output }) => output))]);
@@ -118,6 +120,48 @@ export async function replay(
     const rest = checks.filter(
       ({ kind, output }) => kind !== 'lengths' && !throws.some((one) => one.output === output),
     );
-    return { ...sortAnswers(await ask(scan, rest)), throws, unjudged };
+    return { answered: await ask(scan, rest), throws };
   }
+}
+
+type Profiles = readonly Pick<Profiled, 'document' | 'profile'>[];
+
+/** The paths and kinds that the messages have, with all those that the admitted ones may have. */
+function worstCase({ root, admitted }: Profile): ProfileNode {
+  if (!admitted) return root;
+  const both = emptyNode([]);
+  for (const { path, kinds } of [...nodesUnder(root), ...nodesUnder(admitted.bounds)])
+    for (const [kind, tally] of kinds) record(growNode(both, path), kind, tally);
+  return both;
+}
+
+/** Replays these outputs, leaving out what the profiles already prove. */
+export async function replay(
+  scan: Scan,
+  source: Table,
+  reading: ViewReading,
+  outputs: readonly Output[],
+  profiles: Profiles,
+): Promise<Replayed> {
+  const roots = new Map(profiles.map(({ document, profile }) => [document.sql, worstCase(profile)]));
+  const { checks, unjudged } = await questionsFor(scan, source, reading, outputs, ({ sql }) => roots.get(sql));
+  const [main] = profiles;
+  const admitted = main?.profile.admitted;
+  const settled = admitted ? await settledChecks(scan, reading, checks, main.document, admitted) : new Set<Check>();
+  const [onAll, onRefused] = await Promise.all([
+    run(
+      scan,
+      checks.filter((check) => !settled.has(check)),
+    ),
+    run(scan.where(...(admitted?.refused ?? [])), admitted?.refused ? [...settled] : []),
+  ]);
+  const throws = distinctBy([...onAll.throws, ...onRefused.throws], ({ output }) => String(outputs.indexOf(output)));
+  const answers = new Map([...onAll.answered, ...onRefused.answered]);
+  const sorted = sortAnswers(
+    checks.flatMap((check) => {
+      const own = answers.get(check);
+      return own && !throws.some(({ output }) => output === check.output) ? [[check, own] as const] : [];
+    }),
+  );
+  return { ...sorted, throws: [...sorted.throws, ...throws], unjudged };
 }

@@ -79,8 +79,12 @@ const KEY = '(_drift_v.2).1';
 const RAW = '(_drift_v.2).2';
 const ID = `cityHash64(${PARENT}, ${KEY})`;
 
-const TIMESTAMP = quoteString(/^"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?"$/.source);
-const DATE = quoteString(/^"\d{4}-\d\d-\d\d"$/.source);
+/** The JSON text of a time with at most so many digits after the point. */
+export const timestampPattern = (digits: number): string =>
+  String.raw`"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d${digits > 0 ? String.raw`(?:\.\d{1,${digits}})?` : ''})?(?:Z|[+-]\d\d(?::?\d\d)?)?"`;
+export const DATE_PATTERN = /"\d{4}-\d\d-\d\d"/.source;
+const TIMESTAMP = quoteString(`^${timestampPattern(9)}$`);
+const DATE = quoteString(`^${DATE_PATTERN}$`);
 const LONG_INTEGER = quoteString(/([:,[]-?\d{19,})([,\]}])/.source);
 
 const BY_FIRST_CHARACTER: readonly (readonly [string, Kind])[] = [

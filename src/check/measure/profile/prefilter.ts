@@ -2,27 +2,32 @@
 // messages that hold only what the pilot has seen and what needs no closer look. Those are only counted, which is
 // several times faster than the descent that all other messages get.
 
-import { ANY_KEY, ELEMENTS, isWildcard, keyOf, type Path, samePath } from '../../../model/path.js';
+import { ANY_KEY, ELEMENTS, isWildcard, keyOf, type Path, pathId, samePath } from '../../../model/path.js';
 import {
+  emptyNode,
+  growNode,
   hasKind,
   type Kind,
-  NUMBER_KINDS,
   nodesUnder,
   OBJECT_KINDS,
   type ProfileNode,
+  record,
   tallyOf,
   valuesOf,
 } from '../../../model/profile.js';
-import { countOf } from '../../../model/tally.js';
+import { countOf, NO_MESSAGES } from '../../../model/tally.js';
 import { quoteString } from '../../../sql/quote.js';
 import type { ReadTree } from '../../view/read-tree.js';
 import { type Capacity, capacityOf, isProven, keepsAnything } from '../loss/proof.js';
+import type { PathShapes } from '../shapes/pilot-shapes.js';
+import { ANY_STRING, anyOf, escaped, type ValueShape } from '../shapes/shape.js';
 import type { Tracked } from './prefilter-counters.js';
 import { type Counting, countersFor, MESSAGE, MOST_COUNTED } from './prefilter-counters.js';
-import type { Profile } from './profile.js';
+import type { Admitted, Profile } from './profile.js';
+import { anyScalar, NO_SCALARS, type Scalars, scalarsLike, scalarsOf, scalarsWithin } from './scalar-patterns.js';
 
 /** A test for messages that hold nothing of interest, and what to count about those. Both are SQL over `MESSAGE`. */
-export interface Prefilter extends Counting {
+export interface Prefilter extends Counting, Pick<Admitted, 'bounds' | 'shapes'> {
   readonly condition: string;
   /** The kind that the admitted messages themselves are counted under. */
   readonly rootKind: Kind;
@@ -37,46 +42,18 @@ const MOST_REFUSED = 0.15;
 const REQUIRED_SHARE = 0.95;
 const FREE_LEVELS = 6;
 
-const STRING = String.raw`"(?:[^"\\]|\\.)*"`;
-const BARE = String.raw`[\w.+-]+`;
-const NOT_NULL_BARE = String.raw`[-\dtf][\w.+-]*`;
 // The message is also checked to be valid JSON, so the pattern need not place the commas.
 const GAP = String.raw`[,\s]*`;
 
-const FRESH_SCALARS: readonly (readonly [readonly Kind[], string])[] = [
-  [['null'], 'null'],
-  [['bool'], '(?:true|false)'],
-  [NUMBER_KINDS, String.raw`[-\d][\w.+-]*`],
-  [['string'], STRING],
-];
-
-const anyOf = (patterns: readonly string[]): string =>
-  patterns.length === 1 ? (patterns[0] ?? '') : `(?:${patterns.join('|')})`;
-const escaped = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 /** A key that needs no escape in JSON, so that the pattern can spell it as it is. */
 const isPlainKey = (key: string): boolean => /^[^"\\\p{Cc}\uFFFD]*$/u.test(key);
 
 function freeForm(open: string, close: string): string {
   let pattern = '';
   for (let level = 0; level < FREE_LEVELS; level++) {
-    pattern = `\\${open}(?:${STRING}|[^"\\${open}\\${close}]${pattern && `|${pattern}`})*\\${close}`;
+    pattern = `\\${open}(?:${ANY_STRING}|[^"\\${open}\\${close}]${pattern && `|${pattern}`})*\\${close}`;
   }
   return pattern;
-}
-
-/** The scalars that fit all of these capacities. */
-function scalarsWithin(capacities: readonly Capacity[]): string[] {
-  const most = (kind: Kind): number => Math.min(...capacities.map((capacity) => capacity.get(kind) ?? 0));
-  const digits = Math.min(18, most('integer'));
-  const sign = most('negative') > digits ? '-?' : '';
-  // A number with an exponent may be printed as an integer of any length, so it is left to the descent.
-  const fraction = most('float') > 0 ? String.raw`(?:\.\d+)?` : '';
-  const nineteenDigits = most('integer') >= 19 ? [String.raw`[1-8]\d{18}`] : [];
-  return [
-    ...(most('string') > 0 ? [STRING] : []),
-    ...(most('bool') > 0 ? ['(?:true|false)'] : []),
-    ...(digits > 0 ? [`${sign}\\d{1,${digits}}${fraction}`, ...nineteenDigits] : []),
-  ];
 }
 
 /**
@@ -105,6 +82,15 @@ function anyMember(members: readonly Member[]): string {
   return anyOf([...keysByValue].map(([value, keys]) => `"${anyOf(keys)}": ?${value}`));
 }
 
+/** What a prefilter is made from. */
+export interface Pilot {
+  readonly profile: Profile;
+  readonly tree: ReadTree;
+  /** Whether a path needs no count, as against one that is new. */
+  readonly isHarmless: (path: Path) => boolean;
+  readonly shapes: PathShapes;
+}
+
 class PatternBuilder {
   /** The share of the pilot in which the commonest refused (path, kind) occurs. */
   refused = 0;
@@ -114,49 +100,72 @@ class PatternBuilder {
   readonly keys: string[] = [];
   readonly tracked: Tracked[] = [];
   readonly fresh = new Set<ProfileNode>();
+  readonly bounds = emptyNode([]);
+  readonly shapes = new Map<string, readonly ValueShape[]>();
 
   constructor(
-    private readonly pilot: Profile,
-    private readonly tree: ReadTree,
-    private readonly isHarmless: (path: Path) => boolean,
+    private readonly pilot: Pilot,
     private readonly countsFresh: boolean,
   ) {}
 
+  private get isDetailed(): boolean {
+    return this.pilot.profile.descent.isDetailed;
+  }
+
   /** The pattern for the values at a node; `null` where none is admitted. */
   value(node: ProfileNode, isRequired = false): string | null {
-    const trees = this.tree.at(node.path);
+    const { profile, tree, isHarmless } = this.pilot;
+    const { path } = node;
+    const trees = tree.at(path);
     if (trees.some(({ isEmbedded, isPositional }) => isEmbedded || isPositional)) return this.refuse(node);
-    if (!this.isHarmless(node.path)) return this.countsFresh ? this.freshValue(node) : this.refuse(node);
+    if (!isHarmless(path)) return this.freshValue(node);
     const isRead = trees.length > 0;
-    const expects = trees.flatMap((tree) => tree.expects ?? []);
+    const expects = trees.flatMap((one) => one.expects ?? []);
     const reads = trees.flatMap(({ valueReads }) => valueReads).filter(({ type }) => type.kind === 'scalar');
-    // A read that the pilot does not prove lossless is replayed on every message anyway, so it sets no limit here.
+    // A read that the pilot does not prove lossless has its shapes, or else is replayed on every message anyway.
     const capacities = reads.flatMap(
-      (read) => (!keepsAnything(read) && isProven(read, () => this.pilot.root) && capacityOf(read)) || [],
+      (read) => (!keepsAnything(read) && isProven(read, () => profile.root) && capacityOf(read)) || [],
     );
     const kind = usualKind(node, expects, capacities);
-    if (node.path.length === 0) this.rootKind = kind ?? 'object';
+    if (path.length === 0) this.rootKind = kind ?? 'object';
     else if (isRead) this.tracked.push({ node, kind });
-    const options: string[] = isRead && !isRequired && node.path.length > 0 && node.kinds.has('null') ? ['null'] : [];
-    if (capacities.length > 0) options.push(...(expects.length > 0 ? [] : scalarsWithin(capacities)));
-    else if (expects.length === 0 && node.path.length > 0) options.push(STRING, isRead ? NOT_NULL_BARE : BARE);
-    if (capacities.length === 0) options.push(...this.containers(node, trees, expects));
-    return options.length > 0 ? anyOf(options) : this.refuse(node);
+
+    const takesScalars = expects.length === 0 && path.length > 0;
+    const shapes = takesScalars ? this.pilot.shapes.get(pathId(path)) : undefined;
+    if (shapes) this.shapes.set(pathId(path), shapes);
+    const limited = shapes ? scalarsOf(shapes) : capacities.length > 0 && scalarsWithin(capacities);
+    const scalars = limited || (this.isDetailed ? scalarsLike(node, true) : anyScalar(!isRead));
+    const takesNull = isRead && !isRequired && path.length > 0 && node.kinds.has('null');
+    const containers = limited ? [] : this.containers(node, trees, expects);
+    return this.admit(node, takesNull, takesScalars ? scalars : NO_SCALARS, containers);
   }
 
   /** A new path is admitted with just the kinds that the pilot saw, so that the finding says the same of it. */
-  private freshValue(node: ProfileNode): string {
+  private freshValue(node: ProfileNode): string | null {
+    // A type says whether every element of a list has a key, and the counters cannot.
+    const isOfElement = node.path.some(isWildcard) && !isWildcard(node.path.at(-1) ?? '');
+    if (!this.countsFresh || (this.isDetailed && isOfElement)) return this.refuse(node);
     // A path that has held only null is admitted only with null, so any other kind will count nothing.
     this.tracked.push({ node, kind: usualKind(node, [], []) ?? 'string' });
     this.fresh.add(node);
-    const scalars = FRESH_SCALARS.flatMap(([kinds, pattern]) => (hasKind(node, kinds) ? pattern : []));
-    return anyOf([...scalars, ...this.containers(node, [], [])]);
+    return this.admit(node, node.kinds.has('null'), scalarsLike(node, this.isDetailed), this.containers(node, [], []));
+  }
+
+  private admit(node: ProfileNode, takesNull: boolean, scalars: Scalars, containers: readonly string[]): string | null {
+    const patterns = [...(takesNull ? ['null'] : []), ...scalars.patterns, ...containers];
+    if (patterns.length === 0) return this.refuse(node);
+    const others: Kind[] = containers.length > 0 ? ['null', 'object', 'array'] : ['null'];
+    for (const [kind, longest] of [...scalars.bounds, ...others.map((kind) => [kind, Infinity] as const)])
+      record(growNode(this.bounds, node.path), kind, { ...NO_MESSAGES, occurrences: 0, longest });
+    return anyOf(patterns);
   }
 
   private containers(node: ProfileNode, trees: readonly ReadTree[], expects: readonly string[]): string[] {
     const hasObjects = hasKind(node, OBJECT_KINDS) && !expects.includes('array');
     const hasArrays = hasKind(node, ['array', 'emptyArray']) && !expects.includes('object');
-    if (trees.some((tree) => tree.isTakenWhole) && trees.every(({ children }) => children.size === 0)) {
+    const isTakenWhole = trees.some((tree) => tree.isTakenWhole) && trees.every(({ children }) => children.size === 0);
+    // `--add` can make columns of what lies inside, so a detailed profile needs it.
+    if (isTakenWhole && !this.isDetailed) {
       this.hasFreeKeys ||= hasObjects || hasArrays;
       return [...(hasObjects ? [freeForm('{', '}')] : []), ...(hasArrays ? [freeForm('[', ']')] : [])];
     }
@@ -169,13 +178,13 @@ class PatternBuilder {
    */
   private isRequired(parent: ProfileNode, child: ProfileNode): boolean {
     const isOfElement = parent.path.some(isWildcard) && !isWildcard(child.path.at(-1) ?? '');
-    if (!isOfElement || this.tree.at(child.path).length === 0) return false;
+    if (!isOfElement || this.pilot.tree.at(child.path).length === 0) return false;
     return countOf(valuesOf(child, (kind) => kind !== 'null')) >= REQUIRED_SHARE * countOf(valuesOf(parent));
   }
 
   private object(node: ProfileNode): string {
     const [required, optional]: [Member[], Member[]] = [[], []];
-    const keep = this.pilot.descent.maps.find(({ path }) => samePath(path, node.path))?.keep;
+    const keep = this.pilot.profile.descent.maps.find(({ path }) => samePath(path, node.path))?.keep;
     for (const [segment, child] of node.children) {
       if (segment === ELEMENTS) continue;
       // A pattern cannot say "any key but these".
@@ -185,7 +194,7 @@ class PatternBuilder {
       if (value === null) continue;
       this.hasFreeKeys ||= segment === ANY_KEY;
       this.keys.push(segment);
-      const key = segment === ANY_KEY ? STRING.slice(1, -1) : escaped(keyOf(segment));
+      const key = segment === ANY_KEY ? ANY_STRING.slice(1, -1) : escaped(keyOf(segment));
       (isRequired ? required : optional).push({ key, value });
     }
     const others = optional.length > 0 ? `(?:${anyMember(optional)}${GAP})*` : '';
@@ -199,37 +208,36 @@ class PatternBuilder {
     const element = child && this.value(child);
     if (!child || !element) return '\\[\\]';
     // Without a real separator, a number that is too long would pass as two.
-    return child.children.size === 0
+    return child.children.size === 0 || this.shapes.has(pathId(child.path))
       ? `\\[(?:\\s*(?:${element})(?:\\s*,\\s*(?:${element}))*\\s*)?\\]`
       : `\\[(?:\\s*${element}${GAP})*\\]`;
   }
 
   private refuse(node: ProfileNode): null {
-    this.refused = Math.max(this.refused, countOf(tallyOf(node)) / countOf(tallyOf(this.pilot.root)));
+    this.refused = Math.max(this.refused, countOf(tallyOf(node)) / countOf(tallyOf(this.pilot.profile.root)));
     return null;
   }
 }
 
-function prefilterFrom(builder: PatternBuilder, root: ProfileNode, tree: ReadTree): Prefilter | undefined {
-  const pattern = builder.value(root);
+function prefilterFrom(pilot: Pilot, countsFresh: boolean): Prefilter | undefined {
+  const builder = new PatternBuilder(pilot, countsFresh);
+  const pattern = builder.value(pilot.profile.root);
   if (!pattern || pattern.length > LONGEST_PATTERN || builder.refused > MOST_REFUSED) return undefined;
   if (builder.tracked.length > MOST_COUNTED) return undefined;
   const isUnique = (key: string): boolean =>
     !builder.hasFreeKeys && builder.keys.filter((one) => one === key).length === 1;
-  const { isValid, ...counting } = countersFor(builder.tracked, isUnique, tree);
+  const { isValid, ...counting } = countersFor(builder.tracked, isUnique, pilot.tree);
   const condition = `bitAnd(match(${MESSAGE}, ${quoteString(`^\\s*${pattern}\\s*$`)}), ${isValid})`;
-  return { condition, ...counting, fresh: builder.fresh, rootKind: builder.rootKind };
+  const { fresh, rootKind, bounds, shapes } = builder;
+  return { condition, ...counting, fresh, rootKind, bounds, shapes };
 }
 
-/** A prefilter for messages like the pilot's, or nothing where it would not pay. `isHarmless` says which paths are not new. */
-export function buildPrefilter(
-  pilot: Profile,
-  tree: ReadTree,
-  isHarmless: (path: Path) => boolean,
-): Prefilter | undefined {
-  if (!pilot.isComplete || nodesUnder(pilot.root).length === 1) return undefined;
+/** A prefilter for messages like the pilot's, or nothing where it would not pay. */
+export function buildPrefilter(pilot: Pilot): Prefilter | undefined {
+  const { isComplete, root } = pilot.profile;
+  if (!isComplete || nodesUnder(root).length === 1) return undefined;
   // Counting a new path costs a little in every message, which pays only where many messages have one.
-  const attempt = (countsFresh: boolean): Prefilter | undefined =>
-    prefilterFrom(new PatternBuilder(pilot, tree, isHarmless, countsFresh), pilot.root, tree);
-  return attempt(false) ?? attempt(true);
+  const prefilter = prefilterFrom(pilot, false) ?? prefilterFrom(pilot, true);
+  // Shapes can make the pattern too long.
+  return prefilter ?? (pilot.shapes.size > 0 ? buildPrefilter({ ...pilot, shapes: new Map() }) : undefined);
 }

@@ -1,5 +1,5 @@
-import type { Path } from '../../../model/path.js';
-import { emptyNode, type Kind, type ProfileNode, record } from '../../../model/profile.js';
+import { type Path, pathId } from '../../../model/path.js';
+import { emptyNode, growNode, type Kind, type ProfileNode, record } from '../../../model/profile.js';
 import { countOf, NO_MESSAGES } from '../../../model/tally.js';
 import { quoteName } from '../../../sql/quote.js';
 import type { Scan } from '../scan.js';
@@ -39,21 +39,21 @@ async function countAdmitted(
     FROM (${messages}) GROUP BY slice, passed`);
 }
 
-/** The messages that the prefilter refused. */
-function refusedBy(scan: Scan, document: string, prefilter: Prefilter, rows: readonly CountRow[]): Scan {
+/** The conditions for the messages that the prefilter refused. */
+function refusedBy(scan: Scan, document: string, prefilter: Prefilter, rows: readonly CountRow[]): string[] {
   const refused = `NOT arrayAll(${MESSAGE} -> ${prefilter.condition}, [${document}])`;
   const { timeColumn } = scan.messages;
-  if (timeColumn === null) return scan.where(refused);
+  if (timeColumn === null) return [refused];
   const seconds = new Set(rows.flatMap((row) => row.seconds));
   const [from, to] = [Math.min(...rows.map(({ first }) => first)), Math.max(...rows.map(({ last }) => last))];
   const span = `${quoteName(timeColumn)} >= toDateTime(${from}) AND ${quoteName(timeColumn)} < toDateTime(${to + 1})`;
   // A time that is NULL or out of range was counted as another, so it cannot be searched for.
   const isSearchable = from > 0 && to < 2 ** 32 - 1;
-  return scan.where(
+  return [
     ...(isSearchable ? [span] : []),
     ...(seconds.size <= MOST_SECONDS ? [`${scan.time} IN (${[...seconds]})`] : []),
     refused,
-  );
+  ];
 }
 
 /** The same counts as `profileMessages` gives for what the view reads, and the same nodes for all that is not harmless. */
@@ -65,21 +65,16 @@ export async function profileWithPrefilter(
 ): Promise<Profile> {
   const rows = await countAdmitted(scan, descent.document, prefilter);
   const [passed, refused] = [rows.filter((row) => row.passed), rows.filter((row) => !row.passed)];
-  const profile: Profile =
-    refused.length > 0
-      ? await profileMessages(refusedBy(scan, descent.document, prefilter, refused), descent, guide)
-      : { root: emptyNode([]), times: new Map(), isComplete: true, notes: [], descent };
+  const others = refused.length > 0 ? refusedBy(scan, descent.document, prefilter, refused) : null;
+  const profile: Profile = others
+    ? await profileMessages(scan.where(...others), descent, guide)
+    : { root: emptyNode([]), times: new Map(), isComplete: true, notes: [], descent };
 
   // A map that the pilot missed has to be folded in the admitted messages too.
   if (prefilter.fresh.size > 0 && profile.descent.maps.length > descent.maps.length)
     return profileMessages(scan, { ...profile.descent, depth: Math.max(descent.depth, profile.descent.depth) }, guide);
 
-  const nodeFor = (path: Path): ProfileNode =>
-    path.reduce((parent, segment) => {
-      const child = parent.children.get(segment) ?? emptyNode([...parent.path, segment]);
-      parent.children.set(segment, child);
-      return child;
-    }, profile.root);
+  const nodeFor = (path: Path): ProfileNode => growNode(profile.root, path);
   const add = (path: Path, kind: Kind, index: number): void => {
     const holders = passed.filter(({ sums }) => sums[index]);
     const times = scan.messages.timeColumn !== null ? holders.flatMap(({ spans }) => spans[index - 1] ?? []) : [];
@@ -101,8 +96,13 @@ export async function profileWithPrefilter(
       record(nodeFor(node.path), kind, { ...known, counts: new Map(), occurrences: 0 });
     }
   }
+  const filled = prefilter.counters.flatMap(({ node: { path, kinds } }, index) => {
+    const isInAll = path.length === 1 && !kinds.has('null') && passed.every(({ sums }) => sums[index + 1] === sums[0]);
+    return isInAll ? pathId(path) : [];
+  });
   return {
     ...profile,
+    admitted: { bounds: prefilter.bounds, shapes: prefilter.shapes, filled: new Set(filled), refused: others },
     times: mergeTimes([...profile.times, ...passed.map(({ slice, first, last }) => [slice, [first, last]] as const)]),
   };
 }

@@ -13,6 +13,7 @@ import { emptyNode, hasKind, KINDS, nodesUnder, type ProfileNode, record } from 
 import { compareText, formatCount } from '../../../model/text.js';
 import type { ReadTree } from '../../view/read-tree.js';
 import type { Scan } from '../scan.js';
+import type { ValueShape } from '../shapes/shape.js';
 import { type Descent, type DescentRow, descentQuery, type MapSpec, MOST_GROUPS, ROOT } from './descent.js';
 import { fieldsOfMap } from './maps.js';
 import { isValueKey } from './value-keys.js';
@@ -26,6 +27,18 @@ const MOST_PASSES = 12;
 const MOST_APART = 5000;
 const MOST_CLOSED = 300;
 
+/** What is known of the messages that a prefilter admitted, and that were only counted. */
+export interface Admitted {
+  /** Every path and kind that they can have, each at its longest. It has no counts. */
+  readonly bounds: ProfileNode;
+  /** By `pathId`: a value there is `null`, or has one of these shapes. */
+  readonly shapes: ReadonlyMap<string, readonly ValueShape[]>;
+  /** The `pathId` of each top-level key that every one of them has a value for. */
+  readonly filled: ReadonlySet<string>;
+  /** The conditions that pick the other messages; `null` where there are none. */
+  readonly refused: readonly string[] | null;
+}
+
 export interface Profile {
   readonly root: ProfileNode;
   /** The first and the last load time in each slice. */
@@ -36,6 +49,7 @@ export interface Profile {
   readonly notes: readonly string[];
   /** The query that gave it, as a start for a wider one. */
   readonly descent: Descent;
+  readonly admitted?: Admitted;
 }
 
 /** What is known about a document before it is profiled. */
