@@ -49,6 +49,7 @@ const kcat = (payload, offset = 0) => ({
 describe('a dump of a topic gives its messages byte for byte', () => {
   test.each([
     ['kcat -J', lines([...SENT.map(kcat), kcat(null), '% Reached end of topic t [0] at offset 3: exiting'])],
+    ['kcat -J with a field that jq added', lines(SENT.map((one) => ({ ...kcat(one), day: 1 })))],
     ['kcat -J through jq -s', JSON.stringify(SENT.map(kcat), null, 2)],
     ['kcat -J from PowerShell', utf16(lines(SENT.map(kcat)))],
     [
@@ -187,6 +188,7 @@ test.each([
   ['s.csv', '1,a\n2,b\n', 'has no header'],
   ['s.csv', 'ann,Oslo\nbob,Oslo\n', 'has no header'],
   ['s.csv', 'id;price\n1;1,234\n', 'has a number on line 2, in the column "price"'],
+  ['s.csv', 'id,n\n1,2\nTotal,2\n', 'has a row of totals on line 3'],
   ['s.csv', 'id,id\n1,2\n', 'has two columns named "id"'],
   ['s.csv', 'id,name\n1,a\n2,"b\n3,c\n', 'has a misplaced or unclosed quote'],
   ['s.csv', latin1('id,name\n1,a\n2,Zoë\n'), 'is not UTF-8 text, as line 3 shows'],

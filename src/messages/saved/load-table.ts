@@ -51,7 +51,10 @@ function loadTidied(
   // Messages that were saved one after another each bring their header.
   const isData = (row: Row): boolean => row.line >= header.dataLine && !isSameRow(row, header);
   const spell = spellerFor(grid.first.filter(isData), width);
+  const startsWithNumbers = /^\d/.test(grid.first.find(isData)?.cells[0] ?? '');
   const tidy = ({ line, cells }: Row): Frame => {
+    if (startsWithNumbers && /^(grand |sub)?totals?:?$/i.test(cells[0] ?? ''))
+      throw unreadable(sample, `has a row of totals on line ${line}, which would count as a message. Remove it`);
     const used = cells.slice(0, Math.max(width, cells.findLastIndex(Boolean) + 1));
     return frameOf(
       line,

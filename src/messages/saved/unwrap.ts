@@ -30,8 +30,9 @@ function wrappingOf(
   const find = (pattern: RegExp): string | undefined => names.find((name) => pattern.test(name));
   const value = find(/^(payload|value)$/i);
   if (value && find(/^partition$/i) && find(/^offset$/i)) {
-    const isRecognised = Boolean(find(/^(ts|timestamp)$/i)) && names.every((name) => RECORD_FIELD.test(name));
-    return { name: value, isRecognised, isKcat: isRecognised && names.includes('tstype') };
+    const isKcat = names.includes('tstype');
+    const isRecord = Boolean(find(/^(ts|timestamp)$/i)) && names.every((name) => RECORD_FIELD.test(name));
+    return { name: value, isRecognised: isKcat || isRecord, isKcat };
   }
   const only = names.length === 1 && !couldBeMessages ? names[0] : undefined;
   const name = [messageColumn, 'message', only].find((one) => one && names.includes(one));
