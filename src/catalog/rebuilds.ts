@@ -4,6 +4,7 @@ import { engineArguments, engineSettings } from '../model/engine.js';
 import { type Catalog, type Flow, hasInnerTarget } from '../model/flow.js';
 import { findColumn, fullName, type Table, type TableName } from '../model/table.js';
 import { mentions } from '../sql/mentions.js';
+import { quoteString } from '../sql/quote.js';
 
 /** While this setting of a table is 0, every insert into it fails with an error. */
 export const INSERT_LIMIT = 'max_parts_in_total';
@@ -20,24 +21,29 @@ export interface RebuildTables {
 
 const shortDigest = (text: string): string => createHash('sha1').update(text).digest('hex').slice(0, 4);
 
-const stemOf = ({ name }: TableName): string => `${name.replace(/\W/g, '_').slice(0, 60)}_${shortDigest(name)}`;
+type Age = 'new' | 'old';
+
+const prefixOf = ({ name }: TableName, age: Age): string =>
+  `_drift_${age}_${name.replace(/\W/g, '_').slice(0, 60)}_${shortDigest(name)}`;
 
 /** `change` is any text that tells this rebuild from the table's other ones. */
 export function rebuildTables(table: TableName, change: string): RebuildTables {
-  const beside = (age: string, end = ''): TableName => ({
+  const beside = (age: Age, end = ''): TableName => ({
     database: table.database,
-    name: `_drift_${age}_${stemOf(table)}${shortDigest(change)}${end}`,
+    name: `${prefixOf(table, age)}${shortDigest(change)}${end}`,
   });
   return { copy: beside('new'), kept: beside('old'), keptEarlier: beside('old', '_earlier') };
 }
 
-const leftBy = (table: TableName, age: string, tables: readonly Table[]): Table[] =>
-  tables.filter(
-    ({ database, name }) => database === table.database && name.startsWith(`_drift_${age}_${stemOf(table)}`),
-  );
+const leftBy = (table: TableName, age: Age, tables: readonly Table[]): Table[] =>
+  tables.filter(({ database, name }) => database === table.database && name.startsWith(prefixOf(table, age)));
 
 /** The old tables that rebuilds of this one have kept. They hold the record of its earlier mutations. */
 export const keptCopiesOf = (table: TableName, tables: readonly Table[]): Table[] => leftBy(table, 'old', tables);
+
+/** SQL for whether a row of `system.mutations`, `system.columns` or the like is about one of `keptCopiesOf`. */
+export const isKeptCopyOf = (table: TableName): string =>
+  `database = ${quoteString(table.database)} AND startsWith(table, ${quoteString(prefixOf(table, 'old'))})`;
 
 export const refusesInserts = (table: Table): boolean => engineSettings(table).get(INSERT_LIMIT) === '0';
 

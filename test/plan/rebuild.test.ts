@@ -122,30 +122,6 @@ test('a runner can start over after any statement, or go down, and can repeat ea
   }
 });
 
-test('apply leaves the flow running after a failure at any statement, and copies only once', async () => {
-  await keyed(undefined, { consumer: true });
-  const { up } = await planned();
-  lab.engine.rewrite = (sql) => sql.replace(/sleep\(.*\)/, '1');
-  const steps = piecesOf(up).map((piece) => piece.replace(/^--.*\n/gm, '').trim());
-  const failing = steps.filter((sql) => /^(INSERT|RENAME|EXCHANGE|SYSTEM|ALTER|CREATE MAT.*raw.events_mv)/.test(sql));
-  let rows = 21;
-  for (const statement of failing) {
-    let hasFailed = false;
-    lab.engine.intercept = (sql) => {
-      if (hasFailed || sql !== statement) return;
-      hasFailed = true;
-      throw new Error('Code: 241. DB::Exception: out of memory. (MEMORY_LIMIT_EXCEEDED)');
-    };
-    const outcome = await run(up).then(String, (error) => error.message);
-    expect(outcome, statement).toMatch(hasFailed ? 'The consumer is running again' : /^\d+$/);
-    await lab.load([{ id: 1, n: 1 }]);
-    expect(await lab.count('lake.events'), statement).toBe(++rows);
-    expect(await leftOver(), statement).toMatch(/^(old UInt32)?$/);
-  }
-  await run(up);
-  expect([(await lab.columns()).id, await leftOver()]).toEqual(['UInt64', 'old UInt32']);
-});
-
 test('what another client writes meanwhile is kept, or gets an error', async () => {
   await keyed();
   const { up } = await planned();

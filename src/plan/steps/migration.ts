@@ -58,7 +58,7 @@ function warningsOf({ before: flow, columns, rebuild }: Change, altersView: bool
     warnings.push(`No cluster was found for ${fullName(storage)}. If other servers hold it too, give --cluster.`);
   if (rebuild)
     warnings.push(
-      'A runner that runs the file again after its EXCHANGE copies the rows again, and adds _earlier to the name of the old table. drift apply does not.',
+      'A runner that runs the file again after its EXCHANGE copies the rows again, and adds _earlier to the name of the old table, which a third run drops. drift apply does neither.',
     );
   return warnings;
 }

@@ -7,10 +7,11 @@ import { named } from '../../catalog/cluster.js';
 import { Graph } from '../../catalog/graph.js';
 import { INSERT_LIMIT } from '../../catalog/rebuilds.js';
 import { frontsOf } from '../../catalog/writers.js';
+import { CHANGES_ROWS } from '../../check/measure/rows/mutations.js';
 import { hashOf } from '../../check/measure/rows/same-row.js';
 import type { ModifyColumn } from '../../model/change.js';
 import type { Catalog, Flow } from '../../model/flow.js';
-import { type Column, findColumn, fullName, type Table, type TableName } from '../../model/table.js';
+import { type Column, findColumn, fullName, isView, sameTable, type Table, type TableName } from '../../model/table.js';
 import { quoteList, quoteName, quoteString, quoteTable } from '../../sql/quote.js';
 import type { Rebuild } from './rebuild.js';
 
@@ -78,6 +79,32 @@ export const hasNewTypes = ({ table, kept }: Rebuild, retypes: readonly ModifyCo
     ],
     `${fullName(table)} ${HAS_OLD_TYPES}. Exchange it with ${fullName(kept)} by hand, then run this again`,
   );
+
+/** The next statements drop that table, and with it what tells a backfill to leave some rows and values alone. */
+export const noEditsForgotten = ({ keptEarlier }: Rebuild): Precondition =>
+  noRow(
+    'system.mutations',
+    [named(keptEarlier, 'table'), CHANGES_ROWS],
+    `only ${fullName(keptEarlier)} has the record of an UPDATE or a DELETE. Drop it once no backfill is to come, then run this again`,
+  );
+
+/** A release on which a view went with the old table, and not with the name, would leave its rollup without rows. */
+export function viewsFollow({ table }: Rebuild, { tables }: Catalog): Precondition[] {
+  const views = tables.filter((one) => isView(one) && sameTable(one.source, table));
+  if (views.length === 0) return [];
+  const readers = `SELECT arrayJoin(arrayZip(dependencies_database, dependencies_table)) FROM system.tables WHERE ${named(table)}`;
+  return [
+    noRow(
+      'system.tables',
+      [
+        `database IN (${quoteList(views.map(({ database }) => database))})`,
+        `concat(database, '.', name) IN (${quoteList(views.map(fullName))})`,
+        `(database, name) NOT IN (${readers})`,
+      ],
+      `a view has stopped reading ${fullName(table)}. Detach and attach each view on it, then run this again`,
+    ),
+  ];
+}
 
 /** It is met unless both tables are closed to inserts, which they are only around the exchange. */
 export function nothingLeftBehind({ table, kept }: Rebuild): Precondition {

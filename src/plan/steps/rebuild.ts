@@ -19,10 +19,12 @@ import {
   hasNewTypes,
   hasRoom,
   INSERTS_END_WITHIN,
+  noEditsForgotten,
   noInsertUnderWay,
   nothingLeftBehind,
   sameRows,
   storedColumns,
+  viewsFollow,
 } from './rebuild-guards.js';
 import { createTable, definitionWith, hasDefinition } from './rebuilt-definition.js';
 import { retypesOf, valuesFit } from './stored-values.js';
@@ -138,6 +140,7 @@ export function rebuildSteps(
         [
           hasDefinition(copy, [definition], `this server has not created the copy of ${name} as it was planned`),
           { ...allRowsVisible(table), problem: hidden },
+          noEditsForgotten(rebuild),
         ],
         'Guard: the copy is as planned, and this user sees every row.',
       ),
@@ -173,7 +176,10 @@ export function rebuildSteps(
         table: name,
         keptAs: fullName(kept),
       }),
-      guardStep([hasNewTypes(rebuild, retypes), nothingLeftBehind(rebuild)], 'Guard: nothing came in between.'),
+      guardStep(
+        [hasNewTypes(rebuild, retypes), nothingLeftBehind(rebuild), ...viewsFollow(rebuild, catalog)],
+        'Guard: nothing came in between.',
+      ),
       reopen(kept),
       startMerges(kept),
       reopen(table),

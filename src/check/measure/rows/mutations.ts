@@ -1,8 +1,10 @@
 // The UPDATEs and DELETEs that a server has on record for a table. Their text can hold values, so it is never shown.
 import { named, systemTable } from '../../../catalog/cluster.js';
+import { isKeptCopyOf } from '../../../catalog/rebuilds.js';
 import type { Connection } from '../../../clickhouse/connection.js';
 import type { TableName } from '../../../model/table.js';
 import { Cursor } from '../../../sql/cursor.js';
+import { quoteString } from '../../../sql/quote.js';
 
 export interface Update {
   readonly column: string;
@@ -34,19 +36,35 @@ const DELETED_MARK = '_row_exists';
 /** Matches the commands that change what rows say. A change of type does not, nor does building an index. */
 export const CHANGES_ROWS = "match(command, '^[(]*(UPDATE|DELETE|CLEAR COLUMN|DROP COLUMN.* IN PARTITION)')";
 
+/** SQL for a command that ends in the name of a column, which the SQL `name` gives. */
+const commandOn = (words: string, name: string): string =>
+  `concat('${words} \`', replaceRegexpAll(${name}, '[\`\\\\\\\\]', '\\\\\\\\\\\\0'), '\`')`;
+
 /**
  * A row for each command, with its `id`. A lightweight UPDATE is no mutation: it leaves a patch part, whose columns
  * are spelled here as a command. Patch parts merge, so they go by the newest update that they hold.
+ *
+ * A rebuild leaves the record with the old table, so that is read too. Its commands count as older than every block,
+ * and since the new table numbers its own from the start again, an id includes the time.
  */
-export const mutationsQuery = (table: TableName, cluster: string | null = null): string =>
-  `SELECT mutation_id AS id, command, create_time AS time, block_numbers.partition_id AS partitions, block_numbers.number AS numbers
-FROM ${systemTable('mutations', cluster)} WHERE ${named(table, 'table')}
+export function mutationsQuery(table: TableName, cluster: string | null = null): string {
+  const isOwn = `table = ${quoteString(table.name)}`;
+  const isAbout = `(${named(table, 'table')} OR ${isKeptCopyOf(table)})`;
+  return `SELECT concat(mutation_id, ' at ', toString(create_time, 'UTC')) AS id, command, create_time AS time,
+    if(${isOwn}, block_numbers.partition_id, ['']) AS partitions, if(${isOwn}, block_numbers.number, [0]) AS numbers
+FROM ${systemTable('mutations', cluster)} WHERE ${isAbout}
 UNION ALL
-SELECT concat('patch_', toString(max(data_version))), concat('CLEAR COLUMN \`', replaceRegexpAll(column, '[\`\\\\\\\\]', '\\\\\\\\\\\\0'), '\`'), now(),
-    [''], [toInt64(max(data_version))]
+SELECT concat('patch_', toString(max(data_version))), ${commandOn('CLEAR COLUMN', 'column')}, now(),
+    [''], [toInt64(if(${isOwn}, max(data_version), 0))]
 FROM ${systemTable('parts_columns', cluster)}
-WHERE ${named(table, 'table')} AND active AND startsWith(partition_id, 'patch-') AND NOT match(column, '^_(part|block)(_|$)')
-GROUP BY partition_id, column`;
+WHERE ${isAbout} AND active AND startsWith(partition_id, 'patch-') AND NOT match(column, '^_(part|block)(_|$)')
+GROUP BY table, partition_id, column`;
+}
+
+/** The changes of type that rebuilds have made, as the commands that an ALTER would have left. */
+const rebuiltColumnsQuery = (table: TableName): string =>
+  `SELECT '', ${commandOn('MODIFY COLUMN', 'name')}, now(), [''], [toInt64(0)] FROM system.columns
+WHERE ${named(table, 'table')} OR ${isKeptCopyOf(table)} GROUP BY name HAVING uniqExact(type) > 1`;
 
 interface MutationCommand {
   readonly id: string;
@@ -125,6 +143,8 @@ export async function readMutations(
   cluster: string | null = null,
 ): Promise<MutationRecord> {
   const sql = `SELECT id, command, toUInt32(time) AS second, arrayMap((p, n) -> [p, toString(n)], partitions, numbers) AS blocks
-FROM (${mutationsQuery(table, cluster)}) ORDER BY time, length(id), id`;
+FROM (${mutationsQuery(table, cluster)}
+UNION ALL
+${rebuiltColumnsQuery(table)}) ORDER BY time, length(id), id`;
   return recordOf(await connection.rows<MutationCommand>(sql));
 }
