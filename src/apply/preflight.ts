@@ -50,10 +50,8 @@ export const pauseGrants = (consumers: readonly Consumer[], cluster: string | nu
 
 export async function missingGrants(connection: Connection, grants: readonly Grant[]): Promise<Grant[]> {
   try {
-    const missing: Grant[] = [];
-    for (const grant of grants)
-      if (!(await connection.execute(`CHECK GRANT ${grantText(grant)}`)).includes('1')) missing.push(grant);
-    return missing;
+    const answers = await Promise.all(grants.map((grant) => connection.execute(`CHECK GRANT ${grantText(grant)}`)));
+    return grants.filter((_, index) => !answers[index]?.includes('1'));
   } catch (error) {
     // CHECK GRANT came with release 24.11.
     if (!(error instanceof QueryError) || error.type !== 'SYNTAX_ERROR') throw error;

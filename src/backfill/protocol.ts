@@ -114,12 +114,17 @@ export const createStaging = ({ job: { recipe }, staging }: BackfillAttempt): Ba
 export const dropOwnTables = ({ task, staging, notes }: BackfillAttempt): Step[] =>
   [staging, notes].map((table) => step(dropOwnTable(table, task.catalog.version), 'Remove a table of this backfill.'));
 
-/** With no columns given, the SELECT has all of them. */
-export function insertSql(table: TableName, columns: readonly Column[], select: string, ...more: string[]): string {
+/** With no columns given, the SELECT has all of them. Unless `keepsOrder`, one block is written while the next is made. */
+export function insertSql(
+  table: TableName,
+  columns: readonly Column[],
+  select: string,
+  { keepsOrder = false } = {},
+): string {
   const settings = [
     'insert_deduplicate = 0, insert_allow_materialized_columns = 1, max_partitions_per_insert_block = 0',
     SPILL,
-    ...more,
+    `max_insert_threads = ${keepsOrder ? 1 : 2}`,
   ];
   const names = columns.length > 0 ? ` (${columns.map(({ name }) => quoteName(name)).join(', ')})` : '';
   return `INSERT INTO ${quoteTable(table)}${names}\nSETTINGS ${settings.join(', ')}\n${select}`;

@@ -60,7 +60,7 @@ WHERE ${isInPartitions(ids)} AND ${key} NOT IN (SELECT group_key FROM ${quoteTab
 ARRAY JOIN range(new_rows) AS copy`;
   await connection.execute(createLike(merging, staging));
   for (const select of [kept, changed])
-    await connection.execute(insertSql(staging, columns, select, 'max_insert_threads = 1'));
+    await connection.execute(insertSql(staging, columns, select, { keepsOrder: true }));
 }
 
 /** Throws a `Refusal` where the partition should not be swapped without one of its rollups. */
