@@ -25,15 +25,22 @@ export interface CheckOptions extends ScanOptions {
 
 /** Why a flow that was measured must still not be called clean. */
 function whyUnchecked(
-  { window, documents, filtering }: Evidence,
+  { evidence, schema }: Omit<Inspection, 'scan'>,
   findings: readonly Finding[],
   isNamed: boolean,
 ): string | null {
+  const { window, documents, filtering, rejections } = evidence;
   const empty = findings.find(({ rule }) => rule === 'no-messages');
-  const isExplained = filtering?.isQuiet || findings.some(({ rule }) => rule === 'rows-filtered');
+  const isExplained =
+    filtering?.isQuiet ||
+    findings.some(({ rule }) => rule === 'rows-filtered') ||
+    rejections.some(({ cause }) => cause === 'schema');
   if (window.messages === 0 && isNamed && !isExplained) return empty?.message ?? 'the window is empty';
   const isClean = findings.every(({ severity }) => severity === 'info');
-  return (isClean && documents.find(({ profile }) => !profile.isComplete)?.profile.notes.at(-1)) || null;
+  const [opaque] = [evidence, schema?.evidence].flatMap(
+    (one) => one?.messages.writers?.flatMap(({ doubts }) => doubts) ?? [],
+  );
+  return (isClean && (documents.find(({ profile }) => !profile.isComplete)?.profile.notes.at(-1) ?? opaque)) || null;
 }
 
 /** Only the sorts show what a join or an empty list leaves out, and under a cap they are a sample. */
@@ -57,7 +64,7 @@ function reportOn(run: Run, { evidence, schema }: Inspection): FlowReport {
   const { flow, window, documents, notes, review, filtering } = evidence;
   const { description, timeColumn } = evidence.messages;
   const findings = judge(invocationFor(run, flow), evidence, schema?.evidence).map(({ finding }) => finding);
-  const reason = whyUnchecked(evidence, findings, Boolean(run.options.topic?.length));
+  const reason = whyUnchecked({ evidence, schema }, findings, Boolean(run.options.topic?.length));
   const hasUnverifiedRows =
     evidence.storedRows?.mayHideGap || Boolean(filtering?.notes.length) || evidence.dropped === null;
   const doubts = doubtsIn(evidence);

@@ -33,9 +33,13 @@ export const WINDOW_OPTIONS = {
 
 /** Messages from elsewhere than the flow's source. */
 export const MESSAGE_OPTIONS = {
-  sample: single('Take the messages of this file instead: JSON, CSV, TSV or Parquet, gzipped or not; - is stdin'),
+  sample: single(
+    'Take the messages of this file instead: JSON, CSV, TSV, Parquet, Avro or .pb, gzipped or not; - is stdin',
+  ),
   brokers: single('Take the newest 10000 messages, or --max-messages, of the topic itself from host:port,…'),
-  schema: single("Take the shape that the producer's JSON Schema describes"),
+  schema: single("Take the shape that the producer's JSON Schema, .avsc or .proto[:Message] describes"),
+  'schema-registry': single('A Confluent-compatible registry, with any login in the URL [env: SCHEMA_REGISTRY_URL]'),
+  'format-schemas': single("A copy of the server's format_schemas folder, for a Kafka table that reads Protobuf"),
 } as const;
 
 /** For --help: each purpose with its command line below it, where yargs would squeeze the two side by side. */

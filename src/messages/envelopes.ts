@@ -3,7 +3,9 @@ import { join } from 'node:path';
 import type { Connection } from '../clickhouse/connection.js';
 import type { Column } from '../model/table.js';
 import { quoteName, quoteString } from '../sql/quote.js';
+import type { Schemas } from './binary/schemas.js';
 import type { Message } from './message.js';
+import type { Writer } from './writer.js';
 
 export type TypedColumn = Pick<Column, 'name' | 'type'>;
 
@@ -11,6 +13,9 @@ export type TypedColumn = Pick<Column, 'name' | 'type'>;
 export interface Workbench {
   readonly connection: Connection;
   readonly folder: string;
+  readonly schemas: Schemas;
+  /** The schemas of the Avro and Protobuf records that have been loaded on it so far. */
+  readonly writers: Writer[];
 }
 
 /**
@@ -25,6 +30,7 @@ export const ACCEPTED = "'' AS _drift_rejection, '' AS _drift_culprit";
 
 const FIELDS: Readonly<Record<string, string>> = {
   _drift_id: 'UInt32',
+  _drift_writer: 'UInt32',
   _drift_line: 'UInt64',
   _drift_partition: 'UInt64',
   _drift_offset: 'UInt64',
@@ -36,7 +42,7 @@ const FIELDS: Readonly<Record<string, string>> = {
 
 export const ENVELOPE = Object.keys(FIELDS).join(', ');
 
-const FIXED_BYTES = 36;
+const FIXED_BYTES = 40;
 const LONGEST_VARINT = 5;
 const NOTHING = Buffer.alloc(0);
 
@@ -63,8 +69,9 @@ function encode(messages: readonly Message[]): Buffer {
   };
   const now = Date.now();
   messages.forEach(
-    ({ line = 0, partition = 0, offset, timestamp = now, topic = '', key, headers = [], value }, index) => {
+    ({ line = 0, partition = 0, offset, timestamp = now, topic = '', key, headers = [], value, writer = 0 }, index) => {
       at = buffer.writeUInt32LE(index + 1, at);
+      at = buffer.writeUInt32LE(writer, at);
       for (const number of [line, partition, offset ?? line, timestamp])
         at = buffer.writeBigInt64LE(BigInt(number), at);
       writeText(topic);

@@ -1,15 +1,16 @@
 import { fieldColumns } from '../catalog/connectors.js';
 import { hasTypedColumns } from '../catalog/consumer.js';
 import type { Connection } from '../clickhouse/connection.js';
-import { engineSettings } from '../model/engine.js';
+import { engineArguments, engineSettings } from '../model/engine.js';
 import { DriftError } from '../model/error.js';
 import type { Consumer, Flow } from '../model/flow.js';
-import { fullName, type View } from '../model/table.js';
-import type { Parser } from './decoders/decoder.js';
+import { fullName, type Table, type View } from '../model/table.js';
+import type { BinaryOptions, Parser } from './decoders/decoder.js';
 import { DECODERS, decoderFor } from './decoders/decoders.js';
 import { jsonEachRow } from './decoders/json.js';
 import type { TypedColumn } from './envelopes.js';
 import type { Settings } from './parse/settings.js';
+import { formatOf } from './writer.js';
 
 /** What one Kafka table and its view do with a topic's messages, in enough detail to do the same in the sandbox. */
 export interface Ingestion {
@@ -45,14 +46,28 @@ export async function readProfileSettings(connection: Connection): Promise<Setti
   return parserSettings(rows.map(({ name, value }) => [name, value]));
 }
 
+const skippedBytesOf = (table: Table): number =>
+  Number(engineSettings(table).get('kafka_schema_registry_skip_bytes') ?? 0);
+
+function protoOf(table: Table): BinaryOptions['proto'] {
+  const settings = engineSettings(table);
+  // Among the positional arguments, the schema comes after the format and the row delimiter.
+  const schema = settings.get('kafka_schema') || settings.get('format_schema') || engineArguments(table)[5];
+  const source = settings.get('format_schema_source') ?? 'file';
+  const message = settings.get('format_schema_message_name') ?? '';
+  if (!schema || source === 'query') return undefined;
+  if (source === 'string') return { text: schema, message };
+  const [, file = schema, named = message] = /^(.*):([\w.]+)$/s.exec(schema) ?? [];
+  return { file: /\.\w+$/.test(file) ? file : `${file}.proto`, message: named };
+}
+
 function describeParser(
-  { table, format: written }: Consumer,
+  { table }: Consumer,
   columns: readonly TypedColumn[],
   profile: Settings,
 ): Pick<Ingestion, 'parser' | 'unreadable'> {
   const refuse = (why: string) => ({ parser: null, unreadable: new DriftError(`${fullName(table)} ${why}`) });
-  // A named collection hides its values, so its format is taken to be the usual one. Other messages show as rejected.
-  const name = written ?? 'JSONEachRow';
+  const name = formatOf(table);
   const decoder = decoderFor(name);
   if (!decoder) {
     const labels = DECODERS.map(({ label }) => label);
@@ -68,7 +83,10 @@ function describeParser(
     input_format_skip_unknown_fields: '1',
     ...parserSettings(engineSettings(table)),
   };
-  return { parser: { decoder, hasHeader: /WithNames$/i.test(name), columns, settings } };
+  const binary = { table: fullName(table), format: name, skippedBytes: skippedBytesOf(table), proto: protoOf(table) };
+  return {
+    parser: { decoder, hasHeader: /WithNames$/i.test(name), columns, settings, ...(decoder.isBinary && { binary }) },
+  };
 }
 
 function ingestionOf(consumer: Consumer, profile: Settings): Ingestion {
@@ -85,7 +103,7 @@ function ingestionOf(consumer: Consumer, profile: Settings): Ingestion {
     view,
     stalls,
     splits,
-    skippedBytes: Number(settings.get('kafka_schema_registry_skip_bytes') ?? 0),
+    skippedBytes: skippedBytesOf(table),
     ...(hasTypedColumns(table) ? describeParser(consumer, columns, profile) : { parser: null }),
   };
 }
@@ -117,6 +135,20 @@ export function ingestionsOf({ intake, source }: Flow, profile: Settings): Inges
 /** Throws where the Kafka table has a format that `drift` cannot read. */
 export function requireReadable({ unreadable }: Ingestion): void {
   if (unreadable) throw unreadable;
+}
+
+/** The parser that a file's rows meet, which they do only where the source itself `isTyped`. */
+export function parserOf(ingestion: Ingestion, isTyped: boolean): Parser | null {
+  if (isTyped) requireReadable(ingestion);
+  return isTyped ? ingestion.parser : null;
+}
+
+/** The same, once the table's .proto has the fields that its columns are waiting for. */
+export function withExtendedProto(ingestion: Ingestion): Ingestion {
+  const { parser } = ingestion;
+  return parser?.binary
+    ? { ...ingestion, parser: { ...parser, binary: { ...parser.binary, extendsProto: true } } }
+    : ingestion;
 }
 
 export const skipsNestedObjects = ({ parser }: Ingestion): boolean =>

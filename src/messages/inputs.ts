@@ -1,5 +1,6 @@
 import type { Sandbox } from '../clickhouse/sandbox/sandbox.js';
 import { DriftError } from '../model/error.js';
+import { Schemas } from './binary/schemas.js';
 import { wholeMessagesOf } from './ingestion.js';
 import { brokersOfEnvironment } from './kafka/settings.js';
 import type { TopicOptions } from './kafka/topic-input.js';
@@ -32,7 +33,7 @@ export function loadPlainMessages(sandbox: Sandbox, topic: string, options: Inpu
     const brokers = options.brokers ?? (options.sample === undefined ? brokersOfEnvironment() : undefined);
     const input = await openInput({ ...options, brokers }, folder);
     if (!input) throw new DriftError('There are no messages to go by. Give --sample FILE or --brokers LIST.');
-    return new Loader(sandbox, folder).load(input, {
+    return new Loader(sandbox, folder, new Schemas({})).load(input, {
       columns: [{ name: 'message', type: 'String' }],
       messageColumn: 'message',
       readsLists: false,

@@ -3,7 +3,7 @@ import { type Decoder, type Decoding, loadInBatches, type Parser } from './decod
 import { decoderFor } from './decoders/decoders.js';
 import { jsonEachRow, jsonRowsOf } from './decoders/json.js';
 import { loadWhole } from './envelopes.js';
-import { type Ingestion, requireReadable } from './ingestion.js';
+import { type Ingestion, parserOf } from './ingestion.js';
 import type { Destination } from './loader.js';
 import { type Batches, framesOf, type Message, mapBatches } from './message.js';
 import type { MessageTable } from './message-table.js';
@@ -37,10 +37,11 @@ async function* withoutPrefix(messages: Batches<Message>, bytes: number): Batche
 }
 
 /** Loads a topic's messages as the Kafka table and its streams view would. */
-export function loadTopic({ table, ingestion, ...load }: Load, messages: Batches<Message>): Promise<void> {
+export async function loadTopic({ table, ingestion, ...load }: Load, messages: Batches<Message>): Promise<void> {
   const { parser } = ingestion;
   const decoding = { ...load, sink: table.sink({ ...ingestion, isParsed: parser !== null, isSample: false }) };
-  const bodies = withoutPrefix(messages, ingestion.skippedBytes);
+  const bodies = parser?.binary ? messages : withoutPrefix(messages, ingestion.skippedBytes);
+  if (parser?.root) return (await import('./binary/inputs.js')).loadConnectorTopic(decoding, parser, bodies);
   if (parser) return parser.decoder.loadMessages(decoding, parser, bodies);
   return loadUnparsed(decoding, bodies, (message) => splitWhole(message, ingestion));
 }
@@ -58,10 +59,11 @@ export async function loadSample(
   destination: Destination,
 ): Promise<void> {
   const isTyped = destination.messageColumn === null;
-  if (isTyped) requireReadable(ingestion);
-  const parser = isTyped ? ingestion.parser : null;
+  const parser = parserOf(ingestion, isTyped);
   const decoding = { ...load, sink: table.sink({ ...ingestion, isParsed: isTyped, isSample: true }) };
   const [topic] = ingestion.topics;
+  if (parser?.binary || decoderFor(sample.format)?.isBinary)
+    return (await import('./binary/inputs.js')).loadBinarySample(decoding, parser, sample, topic);
   // JSON needs no decoding to be a message, so it keeps every byte.
   const loadJson = (messages: Batches<Message>): Promise<void> =>
     loadUnparsed(decoding, messages, ({ value, line }) => splitWhole({ value, line, topic }, ingestion));

@@ -3,10 +3,12 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import type { Sandbox } from '../clickhouse/sandbox/sandbox.js';
+import type { Schemas } from './binary/schemas.js';
 import type { Workbench } from './envelopes.js';
 import { type Ingestion, skipsNestedObjects } from './ingestion.js';
-import { type MessageFacts, type MessageSource, REJECTION_COLUMN, ROW_COLUMN } from './message-source.js';
+import { HAS_FIELDS, type MessageFacts, type MessageSource, ROW_COLUMN } from './message-source.js';
 import { MessageTable, type TableColumn } from './message-table.js';
+import type { Writer } from './writer.js';
 
 /** The flow's source, as a table that messages are to be loaded into. */
 export interface Destination {
@@ -57,6 +59,7 @@ export class Loader {
   constructor(
     private readonly sandbox: Sandbox,
     private readonly folder: string,
+    private readonly schemas: Schemas,
   ) {}
 
   async load(input: Input, destination: Destination, { signal, prepare }: LoadOptions = {}): Promise<MessageSource> {
@@ -75,7 +78,13 @@ export class Loader {
     const { connection } = this.sandbox;
     const { columns, messageColumn, ingestions } = destination;
     const folder = await mkdtemp(join(this.folder, 'load-'));
-    const bench = { connection: signal ? connection.until(signal) : connection, folder };
+    const writers: Writer[] = [];
+    const bench = {
+      connection: signal ? connection.until(signal) : connection,
+      folder,
+      schemas: this.schemas,
+      writers,
+    };
     const isTyped = messageColumn === null;
     const own = isTyped ? [{ name: ROW_COLUMN, type: 'String' }] : [];
     const table = new MessageTable(bench, [...columns, ...own], messageColumn ?? ROW_COLUMN);
@@ -84,14 +93,22 @@ export class Loader {
     await rm(folder, { recursive: true });
 
     const { name, knownColumns } = table;
-    const messages = { ...facts, connection, table: name, knownColumns, serialColumn: '_drift_serial', window: null };
+    const messages = {
+      ...facts,
+      writers,
+      connection,
+      table: name,
+      knownColumns,
+      serialColumn: '_drift_serial',
+      window: null,
+    };
     // A file holds what the source would hold, so it meets a parser only where the source itself is the Kafka table.
     const parsed = isTyped || input.isTopic ? ingestions.filter(({ parser }) => parser) : [];
     if (parsed.length === 0) return messages;
     return {
       ...messages,
       // A malformed row has no fields to judge, and is reported as rejected.
-      window: `${REJECTION_COLUMN} != 'malformed'`,
+      window: HAS_FIELDS,
       parsing: {
         stalls: parsed.some(({ stalls }) => stalls),
         skipsNestedObjects: isTyped && skipsNestedObjects(ingestions[0]),

@@ -1,6 +1,8 @@
 import type { Connection } from '../clickhouse/connection.js';
 import type { Shape } from '../model/shape.js';
 import type { Table } from '../model/table.js';
+import { quoteString } from '../sql/quote.js';
+import type { Writer } from './writer.js';
 
 /** What some messages are, and so what they can show. The rules go by this, never by where the messages came from. */
 export interface MessageFacts {
@@ -16,6 +18,8 @@ export interface MessageFacts {
   readonly hasStoredRows: boolean;
   /** The schema that they were made up from; `null` for real messages. */
   readonly shape: Shape | null;
+  /** The schemas that they were written with, where they are Avro or Protobuf. */
+  readonly writers?: readonly Writer[] | undefined;
 }
 
 /** A flow's messages as a table to query: a table that keeps them, a topic, a file or a schema's examples. */
@@ -35,8 +39,8 @@ export interface MessageSource extends MessageFacts {
   readonly areParts?: boolean;
   /** What these messages cannot show, for the flow's line in the report. */
   readonly notes?: readonly string[];
-  /** Loads the messages again for a typed source with other columns, and gives the `table` that has them. */
-  readonly parseFor?: (source: Table) => Promise<string>;
+  /** Loads the messages again for a typed source with other columns, and gives what differs then. */
+  readonly parseFor?: (source: Table) => Promise<Pick<MessageSource, 'table' | 'writers'>>;
   /** How a Kafka table's parser treats the messages, where they went through one. */
   readonly parsing?: {
     /** A row that it refuses stops the consumer, as against being passed over. */
@@ -48,8 +52,13 @@ export interface MessageSource extends MessageFacts {
 
 /** The column that says why a parser refused a row. It is empty for a row that the parser took. */
 export const REJECTION_COLUMN = '_drift_rejection';
-/** The column that names the Kafka table's column which could not take its value. */
+/** SQL for whether a row has fields to judge, whether or not the parser took it. */
+export const HAS_FIELDS = `${REJECTION_COLUMN} IN ('', 'value', 'unknown-field')`;
+/** The column that names the Kafka table's columns which could not take their values. */
 export const CULPRIT_COLUMN = '_drift_culprit';
+export const CULPRIT_SEPARATOR = '\n';
+/** SQL for those names as a list. */
+export const CULPRITS = `splitByChar(${quoteString(CULPRIT_SEPARATOR)}, ${CULPRIT_COLUMN})`;
 /** The column that has each row as a JSON object, where the source keeps only what it parsed out of the row. */
 export const ROW_COLUMN = '_drift_object';
 
@@ -61,6 +70,7 @@ export function factsOf({
   isComplete,
   hasStoredRows,
   shape,
+  writers,
 }: MessageSource): MessageFacts {
-  return { name, description, timeColumn, isComplete, hasStoredRows, shape };
+  return { name, description, timeColumn, isComplete, hasStoredRows, shape, writers };
 }

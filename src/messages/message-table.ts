@@ -16,6 +16,7 @@ const CARRIED: Readonly<Record<string, string>> = {
   _drift_sent: 'DateTime',
   _drift_rejection: 'String',
   _drift_culprit: 'String',
+  _drift_writer: 'UInt32',
 };
 
 const VIRTUAL: Readonly<Record<string, string>> = {

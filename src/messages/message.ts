@@ -12,6 +12,8 @@ export interface Message {
   readonly timestamp?: number;
   readonly key?: Buffer | null;
   readonly headers?: readonly (readonly [name: string, value: Buffer])[];
+  /** For Avro and Protobuf: its number for `WRITER_COLUMN`. */
+  readonly writer?: number;
 }
 
 /** A piece that a framer has cut out of a text. */

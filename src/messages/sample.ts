@@ -48,7 +48,6 @@ const UNREADABLE: readonly (readonly [magic: RegExp, problem: string])[] = [
     /^\s*(\xe2\x94|\+--|Row 1:\r?\n|\|.*\|\r?\n\| ?:?-|\((.*,)?'\{")/,
     'is query output in the format Pretty, Vertical, Markdown or Values. Export it with FORMAT CSVWithNames',
   ],
-  [/^Obj\cA/, 'is Avro, which drift cannot read. Convert it to JSON lines'],
 ];
 
 const EXTENSIONS: readonly (readonly [extension: RegExp, format: string])[] = [
@@ -60,6 +59,12 @@ const EXTENSIONS: readonly (readonly [extension: RegExp, format: string])[] = [
 /** The first bytes, a character each. */
 export const readHead = async (path: string, bytes = HEAD_BYTES): Promise<string> =>
   (await buffer(createReadStream(path, { end: bytes - 1 }))).toString('latin1').replace(BYTE_ORDER_MARK, '');
+
+/** Protobuf has no mark of its own, so it goes by the file's name. */
+function binaryFormatOf(name: string, head: string): string | undefined {
+  if (head.startsWith('Obj\x01')) return 'Avro';
+  return /\.(pb|binpb|bin)(\.gz)?$/i.test(name) && !NATIVE_START.test(head) ? 'Protobuf' : undefined;
+}
 
 function formatOf(name: string, head: string): string {
   if (head.startsWith(PARQUET_MAGIC)) return 'Parquet';
@@ -88,6 +93,7 @@ async function plainFile(file: string, folder: string, signal: AbortSignal | und
   };
   if (file === '-' || !(await stat(path)).isFile()) await copy('piped', (input) => input);
   if ((await readHead(path)).startsWith(GZIP_MAGIC)) await copy('unpacked', (input) => input.compose(createGunzip()));
+  if (binaryFormatOf(file, await readHead(path))) return path;
   const encoding = encodingOf(Buffer.from(await readHead(path), 'latin1'));
   if (encoding !== 'utf-8')
     await copy('decoded', (input) =>
@@ -106,10 +112,12 @@ export async function openSample(file: string, folder: string, signal?: AbortSig
     throw new DriftError(`--sample: cannot read ${name}: ${fileProblem(error)}.`);
   });
   const head = await readHead(path);
+  const description = `sample ${file === '-' ? 'from stdin' : basename(file)}`;
+  const binary = binaryFormatOf(file, head);
+  if (binary) return { name, description, path, format: binary };
   const problem = UNREADABLE.find(([magic]) => magic.test(head))?.[1];
   if (problem) throw new DriftError(`--sample: ${name} ${problem}.`);
   if (/^\s*(\[\s*\]\s*)?$/.test(head) && (await stat(path)).size <= HEAD_BYTES) throw emptySample(name);
-  const description = `sample ${file === '-' ? 'from stdin' : basename(file)}`;
   return { name, description, path, format: formatOf(file, head) };
 }
 

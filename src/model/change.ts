@@ -32,7 +32,7 @@ export type ColumnChange = AddColumn | ModifyColumn;
 /** What one migration does to one flow, before it is put in order. `changeBetween` derives the rest from the two flows. */
 export interface Change {
   readonly before: Flow;
-  /** As it will be. No server has seen it, so only its SELECT and its tables' `columns` are new. */
+  /** As it will be. No server has seen it, so only its SELECT, its tables' `columns` and a Kafka table's settings are new. */
   readonly after: Flow;
   /** Why the SELECT changes, a line an edit. */
   readonly evidence: readonly string[];
@@ -43,6 +43,8 @@ export interface Change {
   readonly defaulted?: readonly string[];
   /** The target is built anew rather than altered. `bytes` is the disk space that this takes, where it is known. */
   readonly rebuild?: { readonly bytes: number | null };
+  /** What a person has to know or do besides, such as a change to a file on the server. */
+  readonly cautions?: readonly string[];
 }
 
 /** The changes that turn one list of columns into the other. Nothing is ever dropped. */

@@ -60,6 +60,8 @@ export interface Finding {
   readonly by?: Readonly<Record<string, number>>;
   /** The count in each period of the flow's `timeline`. */
   readonly series?: readonly number[];
+  /** The earliest version of a registry's schema among its messages, as in `version 2 of orders-value, id 17`. */
+  readonly schemaVersion?: string;
   /** What is wrong, with no count or time, as in `user_id is stored as 0`. */
   readonly message: string;
   /** Why, or what else to know. */

@@ -5,20 +5,23 @@ export interface Slice {
   readonly label: number;
   /** The index of the discriminator's value; 0 for all others. */
   readonly kind: number;
+  /** The index of the version of the message's schema; 0 for all others. */
+  readonly version: number;
   /** A bit for each sibling view's filter that admits the message. */
   readonly admittedBy: number;
 }
 
 /** How many values each part of a slice takes. Together they fit a JavaScript number. */
-export const SLICE_SIZES = { period: 24, label: 64, kind: 256, admittedBy: 2 ** 30 } as const;
+export const SLICE_SIZES = { period: 24, label: 64, kind: 256, version: 16, admittedBy: 2 ** 30 } as const;
 
 export function sliceOf(code: number): Slice {
-  const { period, label, kind } = SLICE_SIZES;
+  const { period, label, kind, version } = SLICE_SIZES;
   return {
     period: code % period,
     label: Math.floor(code / period) % label,
     kind: Math.floor(code / (period * label)) % kind,
-    admittedBy: Math.floor(code / (period * label * kind)),
+    version: Math.floor(code / (period * label * kind)) % version,
+    admittedBy: Math.floor(code / (period * label * kind * version)),
   };
 }
 

@@ -95,7 +95,7 @@ async function planFlow(
       if (error instanceof NoSafeStrategy) return error;
       throw error;
     });
-    if (draft instanceof NoSafeStrategy) return leave(draft.message);
+    if (draft instanceof NoSafeStrategy) return leave([draft.message, ...(change.cautions ?? [])].join('. '));
     if (draft.outcome.status === 'failed') return leave(`its migration failed in rehearsal: ${draft.outcome.reason}`);
     const clash = clashOf(change, earlier);
     return clash ? leave(clash) : { flow, draft, left, met };

@@ -16,6 +16,7 @@ import { formatRemedy } from '../model/remedy.js';
 import { quoteString } from '../sql/quote.js';
 import { formatType, type SqlType } from '../sql/types.js';
 import { choosePatches, type Veto } from './choose-patches.js';
+import { schemaCautions } from './fixes/declared.js';
 import { lossFixes } from './fixes/losses.js';
 import { newFieldFixes } from './fixes/new-fields.js';
 import type { Fix } from './fixes/patch.js';
@@ -165,8 +166,9 @@ export function proposeChange(run: Run, flow: Flow, given: Requests, veto: Veto)
     const requests = await withServerTypes(given, first.scan);
     const mending = await runFixers(run, first, requests, veto);
     const change = changeOf(flow, mending);
+    const cautions = schemaCautions(withSchemaPaths(first.evidence, first.schema?.evidence), mending.edited);
     return {
-      change,
+      change: change && { ...change, cautions },
       left: mending.left,
       examples: change ? await exampleRows(first, new Set(mending.done.map(({ output }) => output))) : [],
       met: requestsMet(requests, first, mending.done),

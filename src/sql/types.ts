@@ -30,9 +30,9 @@ export function scalar(name: string, ...args: readonly string[]): ScalarType {
   return { kind: 'scalar', name, args, nullable: false, lowCardinality: false };
 }
 
-/** Containers cannot be Nullable, so they come back as they are. */
+/** Containers cannot be Nullable, nor can a Variant, so they come back as they are. */
 export function withNullable(type: SqlType, nullable: boolean): SqlType {
-  return type.kind === 'scalar' ? { ...type, nullable } : type;
+  return type.kind === 'scalar' && type.name !== 'Variant' ? { ...type, nullable } : type;
 }
 
 export const isNullable = (type: SqlType): boolean => type.kind === 'scalar' && type.nullable;

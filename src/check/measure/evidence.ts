@@ -14,6 +14,7 @@ import type { DoubledRows } from './rows/doubled-rows.js';
 import type { DroppedRows } from './rows/dropped-rows.js';
 import type { Scan } from './scan.js';
 import type { Window } from './window.js';
+import type { LackingField, MisreadField } from './writers.js';
 
 /** All that was measured about a flow on one source of messages. It is plain data, and the rules are functions of it. */
 export interface Evidence extends Replayed {
@@ -34,6 +35,9 @@ export interface Evidence extends Replayed {
   readonly doubled?: readonly DoubledRows[];
   readonly rejections: readonly Rejection[];
   readonly unfilled: readonly UnfilledColumn[];
+  /** What the schemas of Avro and Protobuf messages show by themselves. */
+  readonly misread?: readonly MisreadField[];
+  readonly lacking?: readonly LackingField[];
   /** ClickHouse's name for the error that the view's filter throws. Then nothing else could be measured. */
   readonly filterError: string | null;
   readonly notes: readonly string[];

@@ -34,6 +34,7 @@ import { measureDroppedRows } from './rows/dropped-rows.js';
 import { measureStoredRows } from './rows/stored-rows.js';
 import { Scan } from './scan.js';
 import { openWindow } from './window.js';
+import { isUnder, measureLacks, measureMisreadings, withDeclaredMaps } from './writers.js';
 
 export interface MeasureOptions {
   readonly review: Review;
@@ -119,20 +120,25 @@ async function examineMessages(
   const replayed = await replay(scan, flow.source, reading, reading.outputs, profiles);
   const { losses, throws, notes } = withoutSettingsDoubts(replayed, scan.hasSettings ? null : reading.settings);
   const unfilled = await findUnfilledColumns(scan, reading.reads);
+  const misread = await measureMisreadings(scan, reading.reads);
+  const lacking = await measureLacks(scan, flow, reading.reads, opened.rejections);
   const joined = await measureJoinedBlanks(scan, flow, reading);
   return {
     ...opened,
     ...replayed,
-    ...{ reading, readOptions, inspected, documents, throws, unfilled },
+    ...{ reading, readOptions, inspected, documents, throws, unfilled, misread, lacking },
     blanks: [...replayed.blanks, ...joined.blanks],
-    losses: losses.filter(({ read }) => !unfilled.some((one) => one.kafkaColumn === kafkaColumnOf(read))),
+    losses: losses
+      .filter(({ read }) => !unfilled.some((one) => one.kafkaColumn === kafkaColumnOf(read)))
+      .filter(({ read }) => !misread.some(({ path }) => isUnder(read, path))),
     notes: [...opened.notes, ...profiles.flatMap(({ profile }) => profile.notes), ...notes, ...joined.notes],
   };
 }
 
 /** Reads the view, picks the messages that it admits, and measures them. */
 export async function measureFlow(flow: Flow, messages: MessageSource, options: MeasureOptions): Promise<Measurement> {
-  const { review, showValues } = options;
+  const { showValues } = options;
+  const review = withDeclaredMaps(options.review, messages);
   const isKnown = (column: string): boolean => messages.knownColumns?.has(column) ?? true;
   const readOptions = { rowColumn: flow.intake.kind === 'parsed' ? ROW_COLUMN : undefined, isKnown };
   const reading = readView(flow, readOptions);
@@ -164,7 +170,7 @@ export async function measureFlow(flow: Flow, messages: MessageSource, options: 
     reading,
     readOptions,
     messages: factsOf(messages),
-    notes: neighbours.notes,
+    notes: [...neighbours.notes, ...new Set(messages.writers?.flatMap(({ notes }) => notes))],
   };
   const { window, scan, filterError } = await openWindow(
     received,

@@ -17,7 +17,7 @@ function reparsedColumns(before: Flow, after: Flow): string[] {
 /** The same messages, as the edited flow's source would hold them. A typed table's own parser reads them again. */
 export async function messagesFor(messages: MessageSource, before: Flow, after: Flow): Promise<MessageSource> {
   if (!messages.parseFor || reparsedColumns(before, after).length === 0) return messages;
-  return { ...messages, table: await messages.parseFor(after.source) };
+  return { ...messages, ...(await messages.parseFor(after.source)) };
 }
 
 /** The rows that one of these columns of a typed table refuses, as throws of the outputs that use it. */

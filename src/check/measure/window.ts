@@ -2,6 +2,7 @@ import { SLICE_SIZES } from '../../model/tally.js';
 import { quoteString } from '../../sql/quote.js';
 import { cap } from './cap.js';
 import type { Scan } from './scan.js';
+import { versionsOf } from './writers.js';
 
 const LONGEST_LABEL = 100;
 
@@ -27,6 +28,8 @@ export interface Window {
   /** The values that `Slice.label` and `Slice.kind` count from 1. */
   readonly labels: readonly string[];
   readonly kinds: readonly string[];
+  /** The versions of the schema that `Slice.version` counts from 1. */
+  readonly versions: readonly string[];
 }
 
 interface Extent {
@@ -79,10 +82,12 @@ export async function openWindow(
   const periodSeconds = Math.floor((end - start) / SLICE_SIZES.period) + 1;
   const indexIn = (values: readonly string[], sql: string | null): string =>
     sql && values.length > 0 ? `indexOf([${values.map(quoteString).join(', ')}], ${asLabel(sql)})` : '0';
+  const versions = versionsOf(all.messages);
   const parts = [
     `least(intDiv(greatest(toInt64(${all.time}) - ${start}, 0), ${periodSeconds}), ${SLICE_SIZES.period - 1})`,
     indexIn(labels, breakdown.label),
     indexIn(kinds, breakdown.kind),
+    versions.sql,
     breakdown.filters.map((filter, bit) => `${2 ** bit} * toUInt8(${filter})`).join(' + ') || '0',
   ];
   const sizes = Object.values(SLICE_SIZES);
@@ -92,5 +97,5 @@ export async function openWindow(
   const scan = (await cap(admitted, { document, total, most, start })).slicedBy(slice);
   // Messages keep arriving while the two counts are made.
   const counts = { received: Math.max(received, total), messages: total, expected: Math.min(total, most) };
-  return { scan, window: { ...counts, start, periodSeconds, labels, kinds } };
+  return { scan, window: { ...counts, start, periodSeconds, labels, kinds, versions: versions.labels } };
 }

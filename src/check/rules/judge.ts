@@ -7,6 +7,7 @@ import { countOf, NO_MESSAGES, seriesOf, type Tally } from '../../model/tally.js
 import { compareText } from '../../model/text.js';
 import type { Evidence } from '../measure/evidence.js';
 import { observe } from './by-schema.js';
+import { misreadField, versionBehind } from './by-writers.js';
 import type { Invocation } from './invocation.js';
 import { completeCommand, withRebuild } from './invocation.js';
 import { malformedMessage } from './malformed-message.js';
@@ -41,7 +42,9 @@ const RULES: readonly Rule[] = [
   possibleRename,
   valueLoss,
   unfilledColumn,
+  misreadField('value-loss'),
   typeMismatch,
+  misreadField('type-mismatch'),
   presenceDrop,
   positionalTuple,
   unstoredOutput,
@@ -140,6 +143,7 @@ function toFinding(
   const [first = null, last = null] = seen.knows === 'count' ? [] : timesOf(tally, evidence);
   const id = `${fullName(shownName(flow.target))}:${seen.key}`;
   const canAccept = rule.acceptance !== 'never' && severity !== 'info';
+  const version = versionBehind(tally, evidence);
   return {
     id,
     rule: rule.id,
@@ -148,7 +152,7 @@ function toFinding(
     ...(seen.to && { to: seen.to }),
     column: seen.column ?? null,
     count: countOf(tally),
-    countExact: !seen.isEstimate,
+    countExact: !seen.isEstimate && !(rule.id !== 'new-field' && messages.writers?.some(({ isRough }) => isRough)),
     ...(seen.isOfWholeWindow && { isOfWholeWindow: true }),
     ...(seen.outOf !== undefined && { outOf: seen.outOf }),
     firstSeen: first === null ? null : isoTime(first),
@@ -157,7 +161,8 @@ function toFinding(
     location: tally.location,
     ...(window.labels.length > 0 && { by: seen.knows ? {} : breakDown(tally, window.labels) }),
     ...(messages.timeColumn !== null && tally.counts.size > 0 && seen.knows !== 'count' && { series: seriesOf(tally) }),
-    message: seen.message,
+    ...(version && { schemaVersion: version }),
+    message: version ? `${seen.message} (${version})` : seen.message,
     detail: seen.detail ?? null,
     fix:
       seen.fix?.kind === 'command'

@@ -1,12 +1,16 @@
+import { unnamedNumberOf } from '../../messages/writer.js';
 import { ANY_KEY, formatPath } from '../../model/path.js';
 import { holdsValues, nodesUnder, type ProfileNode } from '../../model/profile.js';
-import { command } from '../../model/remedy.js';
+import { advice, command } from '../../model/remedy.js';
 import { plural } from '../../model/text.js';
 import type { DocumentEvidence } from '../measure/document.js';
 import type { Observation, Rule } from './rule.js';
 
 /** `plan` adds no more to one flow without `--add-all`. */
 export const MOST_NEW_COLUMNS = 50;
+
+export const NAME_THE_FIELD =
+  "Give plan the producer's .proto with --schema, or its registry with --schema-registry, for the field's name and type.";
 
 export interface NewField extends Observation {
   readonly node: ProfileNode;
@@ -29,7 +33,7 @@ export const newField: Rule<NewField> = {
   severity: 'warning',
   acceptance: 'by-paths',
   hasFixer: true,
-  find: ({ documents }) =>
+  find: ({ documents, messages }) =>
     documents.flatMap((within, index) =>
       within.unread
         .filter(({ node }) => !within.renames.some(({ to }) => to === node))
@@ -37,6 +41,13 @@ export const newField: Rule<NewField> = {
           const place = index > 0 ? ` in ${within.document.column}` : '';
           const unread = nodesUnder(node).map(({ path }) => path);
           const seen = { node, within, tally, unread, path: node.path, message: describe(node) + place };
+          const number = unnamedNumberOf(node.path, messages.writers);
+          if (number)
+            return {
+              ...seen,
+              detail: `the table's .proto has no field with the number ${number}`,
+              fix: advice(NAME_THE_FIELD),
+            };
           // Only what is past the depth limit ends in an object or a list that has no children.
           const isCut = nodesUnder(node).some(
             ({ kinds, children }) => children.size === 0 && (kinds.has('object') || kinds.has('array')),

@@ -7,6 +7,7 @@ import type { DocumentEvidence } from '../measure/document.js';
 import { droppedIn, startsWhole } from '../measure/drops.js';
 import type { Evidence } from '../measure/evidence.js';
 import type { Presence } from '../measure/paths/presence.js';
+import { withLacking } from './by-writers.js';
 import { gapsOfKind, kindsToJudge, openPresences, topmost, unexcused } from './presence.js';
 import type { Observation, Rule } from './rule.js';
 import { vanishedField } from './vanished-field.js';
@@ -72,7 +73,11 @@ export const presenceDrop: Rule = {
   severity: 'error',
   needsRealMessages: true,
   find: (evidence) => [
-    ...evidence.documents.flatMap((document) => droppedPaths(evidence, document)),
+    ...withLacking(
+      evidence,
+      ['removed'],
+      evidence.documents.flatMap((document) => droppedPaths(evidence, document)),
+    ),
     ...blankedColumns(evidence),
   ],
 };

@@ -1,16 +1,43 @@
 // What `view-throws` and `malformed-message` say of the rows that a typed Kafka table's own parser refuses.
+
 import { hasClause } from '../../catalog/copies.js';
+import { ALLOW_MISSING_FIELDS, declaredFields, type Writer } from '../../messages/writer.js';
 import { engineSettings } from '../../model/engine.js';
 import type { Flow } from '../../model/flow.js';
+import { pathId } from '../../model/path.js';
 import { advice } from '../../model/remedy.js';
+import { findColumn } from '../../model/table.js';
+import { formatType } from '../../sql/types.js';
 import type { Evidence } from '../measure/evidence.js';
 import { kafkaColumnOf } from '../measure/loss/dotted-columns.js';
 import type { Rejection } from '../measure/loss/rejections.js';
 import type { Read } from '../view/reads.js';
 import type { Observation } from './rule.js';
 
+function explainValue(
+  column: string,
+  flow: Flow,
+  writers: readonly Writer[] = [],
+): readonly [why: string, fix: string] {
+  if (!flow.intake.connector && writers.some(({ format, lacks }) => format === 'Avro' && lacks.includes(column))) {
+    return [
+      `its schema has no field for the column ${column}`,
+      `Have the producer keep the field, or recreate the Kafka table without the column. With ${ALLOW_MISSING_FIELDS} = 1 the column gets a default.`,
+    ];
+  }
+  const declared = declaredFields(writers).get(pathId(column.split('.')))?.type;
+  const isOther = declared && formatType(declared) !== findColumn(flow.source, column)?.type;
+  return [
+    `its column ${column} cannot take the value`,
+    `Mend the producer, or give ${parsingTable(flow)}'s column a type that takes it${isOther ? `, such as ${formatType(declared)}` : ''}.`,
+  ];
+}
+
 /** Why the row is refused, and what to do about it. */
-function explain({ cause, flaw, column }: Rejection, flow: Flow): readonly [why: string, fix: string] {
+function explain(
+  { cause, flaw, column }: Rejection,
+  { flow, messages }: Evidence,
+): readonly [why: string, fix: string] {
   if (flaw === 'prefixed') {
     return [
       "it starts with a schema registry's prefix",
@@ -20,9 +47,25 @@ function explain({ cause, flaw, column }: Rejection, flow: Flow): readonly [why:
   if (flaw === 'encoded-twice') return ['it is a JSON string, not an object', 'Have the producer encode it once.'];
   switch (cause) {
     case 'value':
+      return explainValue(column ?? '', flow, messages.writers);
+    case 'schema':
       return [
-        `its column ${column} cannot take the value`,
-        `Mend the producer, or give ${parsingTable(flow)}'s column a type that takes it.`,
+        'ClickHouse cannot read its schema',
+        'Have the producer write one record with a field for some column. An Avro schema may have no references, and no union at its top.',
+      ];
+    case 'malformed-unframed':
+      return ["it does not start with a schema registry's id", "Have the producer use the registry's serializer."];
+    case 'malformed-id':
+      return ['the registry has no schema with its id', 'Find the producer, which may use another registry.'];
+    case 'malformed-prefix':
+      return [
+        'its prefix is not as long as kafka_schema_registry_skip_bytes',
+        "Set that to 6 for a registry's framing of a .proto's first message, to 7 for a later one, and to 0 for none.",
+      ];
+    case 'malformed-empty':
+      return [
+        'it is empty, as a Protobuf message is whose fields are all zero',
+        'Have the producer set some field, or accept this if such messages mean nothing.',
       ];
     case 'unknown-field':
       return [
@@ -47,20 +90,22 @@ function storesBlanks({ intake, mapping }: Flow): boolean {
   );
 }
 
-function consequenceOf({ stalls }: Rejection, flow: Flow): Pick<Observation, 'detail' | 'severity'> {
+function consequenceOf({ stalls, cause }: Rejection, flow: Flow): Pick<Observation, 'detail' | 'severity'> {
   if (flow.intake.connector)
     return { detail: 'the connector stops at such a message or sets it aside, so none of it is stored' };
   if (stalls) return { detail: 'the consumer stalls on such a message, and nothing after it arrives' };
-  if (!storesBlanks(flow)) return { detail: 'the consumer passes over such a row, so none of it reaches the target' };
+  if (cause === 'malformed-empty' || !storesBlanks(flow))
+    return { detail: 'the consumer passes over such a row, so none of it reaches the target' };
   return { severity: 'error', detail: "the view has no WHERE _error = '', so a row of blanks is stored in its place" };
 }
 
 /** A well-formed row that stalls the consumer is a `view-throws`. Every other rejection is a `malformed-message`. */
-export function rejectedRows({ rejections, flow }: Evidence, rule: 'view-throws' | 'malformed-message'): Observation[] {
+export function rejectedRows(evidence: Evidence, rule: 'view-throws' | 'malformed-message'): Observation[] {
+  const { rejections, flow } = evidence;
   return rejections
-    .filter(({ cause, stalls }) => (stalls && cause !== 'malformed') === (rule === 'view-throws'))
+    .filter(({ cause, stalls }) => (stalls && !cause.startsWith('malformed')) === (rule === 'view-throws'))
     .map((rejection) => {
-      const [why, fix] = explain(rejection, flow);
+      const [why, fix] = explain(rejection, evidence);
       return {
         message: `${parsingTable(flow)} rejects the row: ${why}`,
         fix: advice(fix),

@@ -5,6 +5,7 @@ import { advice } from '../../model/remedy.js';
 import { shapesAt } from '../../model/shape.js';
 import { countOf } from '../../model/tally.js';
 import type { Evidence } from '../measure/evidence.js';
+import { withLacking } from './by-writers.js';
 import { kindsToJudge, openPresences, topmost } from './presence.js';
 import type { Observation, Rule } from './rule.js';
 
@@ -69,7 +70,12 @@ function blankColumns({ blanks }: Evidence): Observation[] {
 export const vanishedField: Rule = {
   id: 'vanished-field',
   severity: 'warning',
-  find: (evidence) => (evidence.messages.isComplete ? [...vanishedPaths(evidence), ...blankColumns(evidence)] : []),
+  find: (evidence) =>
+    withLacking(
+      evidence,
+      ['absent', 'unfillable'],
+      evidence.messages.isComplete ? [...vanishedPaths(evidence), ...blankColumns(evidence)] : [],
+    ),
   // A view may read a field of the schema before the first message has it.
   yieldsToSchema: ({ path }, { shape }) =>
     path !== undefined && shapesAt(shape, path).some(({ forms }) => forms !== null),

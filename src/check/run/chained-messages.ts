@@ -42,6 +42,7 @@ function pass(messages: MessageSource, hop: Hop, into: Flow['source'], options: 
     hasStoredRows: false,
     knownColumns: known,
     parsing: undefined,
+    writers: undefined,
     parseFor: undefined,
   };
 }

@@ -137,6 +137,8 @@ const REPEATED_OPTIONS = {
   sample: '--sample',
   brokers: '--brokers',
   schema: '--schema',
+  schemaRegistry: '--schema-registry',
+  formatSchemas: '--format-schemas',
   migrations: '--migrations',
   database: '--database',
   cluster: '--cluster',
@@ -146,6 +148,8 @@ const REPEATED_OPTIONS = {
 /** How a suggested command names this flow and these messages. The URL is left out, since it may hold a password. */
 export function invocationFor({ catalog, options }: Run, flow: Flow): Invocation {
   const given = new Map(Object.entries(options));
+  // A registry's login is left out, so the command takes it from SCHEMA_REGISTRY_URL.
+  if (/[@?]/.test(options.schemaRegistry ?? '')) given.delete('schemaRegistry');
   const repeated = Object.entries(REPEATED_OPTIONS).flatMap(([key, flag]) =>
     given.get(key) ? [[flag, String(given.get(key))] as const] : [],
   );

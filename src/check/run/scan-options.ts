@@ -1,8 +1,9 @@
 import type { DeploymentOptions } from '../../catalog/deployment.js';
+import type { SchemaOptions } from '../../messages/binary/schemas.js';
 import { DriftError } from '../../model/error.js';
 
 /** Which messages to look at. */
-export interface ScanOptions extends DeploymentOptions {
+export interface ScanOptions extends DeploymentOptions, Pick<SchemaOptions, 'schemaRegistry' | 'formatSchemas'> {
   /** `30m`, `24h` (default), `7d`, an ISO 8601 timestamp (UTC unless it says otherwise) or `all`. */
   readonly since?: string;
   /** The source's load time. Default: detected. */
@@ -15,7 +16,7 @@ export interface ScanOptions extends DeploymentOptions {
   readonly sample?: string;
   /** Kafka brokers, with commas between them, to take the topic's newest messages in place of the source's. */
   readonly brokers?: string;
-  /** A file with the producer's JSON Schema. */
+  /** A file with the producer's JSON Schema, `.avsc` or `.proto[:Message]`. */
   readonly schema?: string;
 }
 

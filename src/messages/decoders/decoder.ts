@@ -13,6 +13,19 @@ export interface Parser {
   readonly settings: Settings;
   /** Only for a connector: where the row lies in a JSON message. */
   readonly root?: Path;
+  /** Only for a Kafka table that reads Avro or Protobuf. */
+  readonly binary?: BinaryOptions;
+}
+
+export interface BinaryOptions {
+  /** The Kafka table's name and its `kafka_format`. */
+  readonly table: string;
+  readonly format: string;
+  readonly skippedBytes: number;
+  /** The .proto, by its name on the server or as text, and the message of it. */
+  readonly proto?: { readonly message: string } & ({ readonly file: string } | { readonly text: string });
+  /** Takes the .proto to have gained the producer's fields that have columns, as `plan` tells its user to see to. */
+  readonly extendsProto?: boolean;
 }
 
 /** Where decoded rows go. */
@@ -36,6 +49,8 @@ export interface Decoder {
   readonly names: RegExp;
   /** Whether `kafka_skip_broken_messages` works, as it does only for a format of rows. */
   readonly canSkipBroken: boolean;
+  /** Its messages have a schema, and it takes any prefix off them by itself. */
+  readonly isBinary?: boolean;
   /** Why a Kafka table with these columns cannot be imitated, as words to follow its name. */
   whyUnreadable?(columns: readonly TypedColumn[]): string | undefined;
   /** Whether a column such as `user.age` stays empty where the message has that value nested. */

@@ -75,8 +75,8 @@ async function newestRanges(client: KafkaClient, { topics, maxMessages }: TopicR
 function messagesIn({ topic, partition, next, end }: Range, records: readonly KafkaMessage[]): Message[] {
   return records.flatMap(({ value, key, headers = {}, ...record }) => {
     const offset = BigInt(record.offset);
-    // ClickHouse makes no row of a tombstone or of an empty message.
-    if (!value?.length || offset < next || offset >= end) return [];
+    // ClickHouse makes no row of a tombstone. An empty message is left to its format: in Protobuf it is a lost row.
+    if (!value || offset < next || offset >= end) return [];
     const pairs = Object.entries(headers).flatMap(([name, values]) =>
       [values].flat().map((one) => [name, Buffer.from(one ?? '')] as const),
     );

@@ -1,7 +1,7 @@
 import type { Form, Shape } from '../../model/shape.js';
 import type { Column } from '../../model/table.js';
 import { tokenize } from '../../sql/tokens.js';
-import { familyOf, parseType } from '../../sql/types.js';
+import { familyOf, parseType, type SqlType } from '../../sql/types.js';
 
 const PARSEABLE: Readonly<Record<string, string>> = {
   Date: '2024-01-02',
@@ -13,8 +13,8 @@ const PARSEABLE: Readonly<Record<string, string>> = {
   IPv6: '2001:db8::1',
 };
 
-function parseableFor(column: Column | undefined): string | undefined {
-  const type = column && parseType(column.type);
+/** A text that this type takes, where it does not take any. */
+export function parseableAs(type: SqlType | undefined): string | undefined {
   if (type?.kind !== 'scalar') return undefined;
   return familyOf(type) === 'enum' ? tokenize(type.args[0] ?? '')[0]?.value : PARSEABLE[type.name];
 }
@@ -22,7 +22,8 @@ function parseableFor(column: Column | undefined): string | undefined {
 /** A typed Kafka table rejects a whole row for one value, so its open strings are given values that it takes. */
 export function fittedTo(root: Shape, columns: readonly Column[]): Shape {
   const fit = (key: string, shape: Shape): Shape => {
-    const value = parseableFor(columns.find(({ name }) => name === key));
+    const column = columns.find(({ name }) => name === key);
+    const value = parseableAs(column && parseType(column.type));
     const fitForm = (form: Form): Form =>
       value !== undefined && form.kind === 'string' && form.isOpen
         ? { ...form, values: [JSON.stringify(value)] }

@@ -8,6 +8,7 @@ import { applyEdits, type Edit, overlap } from '../../sql/edit.js';
 import { quoteName, quoteString } from '../../sql/quote.js';
 import { tokenize } from '../../sql/tokens.js';
 import { formatType, parseType, type SqlType } from '../../sql/types.js';
+import { forOlderSchemas } from './declared.js';
 import { type Operation, type Patch, type TypeHolder, textAt } from './patch.js';
 
 export const siteOf = (operation: Operation): Site | undefined =>
@@ -202,10 +203,11 @@ export function applyPatches(flow: Flow, reading: ViewReading, patches: readonly
     defaultExpression: applyEdits(column.defaultExpression, editsOf(column.name)),
   }));
   const sourceColumns = flow.source.columns.map((column) => retyped(column, { sourceColumn: column.name }));
+  const source = { ...flow.source, columns: [...sourceColumns, ...newSourceColumns] };
   return {
     ...flow,
     mapping: { ...flow.mapping, select },
     target: { ...flow.target, columns: targetColumns },
-    source: { ...flow.source, columns: [...sourceColumns, ...newSourceColumns] },
+    source: newSourceColumns.length > 0 ? forOlderSchemas(source) : source,
   };
 }

@@ -12,6 +12,7 @@ import { INTEGER_KINDS } from '../../model/profile.js';
 import { familyOf, parseType, type ScalarType, type SqlType, scaleOf } from '../../sql/types.js';
 import { mapScalars } from '../infer/types.js';
 import { widenings } from '../infer/widen.js';
+import { Declarations, mayBreakUnseenVersions, UNSEEN_VERSIONS } from './declared.js';
 import { describeObservation } from './evidence.js';
 import { openDeadEnds, withoutRepeats } from './fallbacks.js';
 import { type Fix, type Operation, type Patch, replace, surround, textAt } from './patch.js';
@@ -21,14 +22,29 @@ const MILLISECOND_DIGITS = 12;
 
 const isUnitFactor = (term: Term): boolean => term.kind === 'constant' && /^1(000)+\.?0*$/.test(term.value);
 
-function mendRead(read: Read, type: ScalarType, { nodes }: PlacedLoss): Patch[] {
+const needsExactType = (type: SqlType): boolean => ['time', 'decimal'].includes(familyOf(type));
+
+function mendRead(read: Read, type: ScalarType, { nodes }: PlacedLoss, declared: SqlType | null | undefined): Patch[] {
   const shadow = read.field.origins.find((origin) => origin.shadow)?.shadow;
   if (shadow) {
     const name = shadow.select && qualified(shadow.select, textAt(shadow));
     return name ? [[replace(shadow, name)]] : [];
   }
   const asItIs = rewrites(read, type);
-  const widened = widenings(type, nodes).flatMap((wider) => {
+  // Avro fills a Decimal or a time only where the column has the very digits that the schema declares.
+  const isExact = declared?.kind === 'scalar' && familyOf(declared) === familyOf(type) && needsExactType(type);
+  const exact = isExact
+    ? [
+        {
+          ...declared,
+          nullable: type.nullable,
+          args: declared.args
+            .map((arg) => (arg.startsWith("'") ? (type.args.find((own) => own.startsWith("'")) ?? '') : arg))
+            .filter(Boolean),
+        },
+      ]
+    : [];
+  const widened = [...exact, ...widenings(type, nodes)].flatMap((wider) => {
     const column = retypeColumn(read, wider);
     const isExtractionNarrow =
       read.field.isBare && read.field.type.kind === 'scalar' && read.field.type.name === type.name;
@@ -85,10 +101,12 @@ function mendConversion({ call, fault, input }: NonNullable<Loss['step']>): Patc
   return writersFor(type).map((write) => [replace(site, write(place, type))]);
 }
 
-function mendsOf(loss: PlacedLoss): Patch[] {
+function mendsOf(loss: PlacedLoss, declared: Declarations): Patch[] {
   const { read, output, step } = loss;
   if (read?.type.kind === 'scalar')
-    return [...openDeadEnds(loss), ...mendRead(read, read.type, loss)].map((one) => withoutRepeats(one, output.term));
+    return [...openDeadEnds(loss), ...mendRead(read, read.type, loss, declared.at(loss.path ?? [])?.type)].map((one) =>
+      withoutRepeats(one, output.term),
+    );
   const isFinal = !step?.call || step.call === effective(output.term);
   return [
     ...(step ? mendConversion(step) : []),
@@ -97,16 +115,20 @@ function mendsOf(loss: PlacedLoss): Patch[] {
 }
 
 export function lossFixes(evidence: Evidence, schema?: Evidence): Fix[] {
+  const declared = new Declarations(schema ?? evidence);
   return openObservations(valueLoss, evidence, schema).map((seen) => {
     const { read, output, path } = seen.loss;
+    const isUntried = mayBreakUnseenVersions(evidence) && read !== null && needsExactType(read.field.type);
     return {
       subject: output.name,
       evidence: `${describeObservation(seen, evidence)}: ${seen.detail}`,
       output: output.name,
       path: read ? path : undefined,
       goal: 'keeps',
-      patches: output.isUnverified ? [] : mendsOf(seen.loss),
-      otherwise: `${seen.detail}, and no wider type or other expression keeps every value. Mend it by hand, or choose a type with --retype`,
+      patches: output.isUnverified || isUntried ? [] : mendsOf(seen.loss, declared),
+      otherwise: isUntried
+        ? UNSEEN_VERSIONS
+        : `${seen.detail}, and no wider type or other expression keeps every value. Mend it by hand, or choose a type with --retype`,
     };
   });
 }

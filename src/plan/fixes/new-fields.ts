@@ -1,12 +1,13 @@
 import type { DocumentEvidence } from '../../check/measure/document.js';
 import type { Evidence } from '../../check/measure/evidence.js';
 import { openObservations } from '../../check/rules/judge.js';
-import { MOST_NEW_COLUMNS, newField } from '../../check/rules/new-field.js';
+import { MOST_NEW_COLUMNS, NAME_THE_FIELD, newField } from '../../check/rules/new-field.js';
 import { takesValue } from '../../check/view/read-tree.js';
+import { unnamedNumberOf } from '../../messages/writer.js';
 import { distinctBy } from '../../model/distinct.js';
 import { DriftError } from '../../model/error.js';
 import { ANY_KEY, formatPath, isWildcard, keyOf, type Path, pathId, startsWith } from '../../model/path.js';
-import { hasKind, nodeAt, nodesUnder, type ProfileNode, tallyOf } from '../../model/profile.js';
+import { emptyNode, hasKind, nodeAt, nodesUnder, type ProfileNode, tallyOf } from '../../model/profile.js';
 import { type Column, findColumn, fullName } from '../../model/table.js';
 import { formatCount } from '../../model/text.js';
 import { formatType, parseType, type SqlType, withNullable } from '../../sql/types.js';
@@ -14,6 +15,7 @@ import { collectedType } from '../infer/expression.js';
 import { leavesOf } from '../infer/leaves.js';
 import { nameFor, namePaths } from '../infer/names.js';
 import { inferType, isRecord, withFallbacks } from '../infer/types.js';
+import { mayBreakUnseenVersions, stalledForWant, UNSEEN_VERSIONS, whyNoNewColumns } from './declared.js';
 import { describeObservation } from './evidence.js';
 import type { Fix, Patch } from './patch.js';
 import { type Placement, Placer, withTimesAsText } from './placement.js';
@@ -113,7 +115,10 @@ function wishesOf(evidence: Evidence, additions: readonly Addition[]): Wish[] {
 }
 
 /** Why the view cannot take a new item. */
-function obstacleIn({ reading }: Evidence): string | undefined {
+function obstacleIn(evidence: Evidence): string | undefined {
+  const { reading } = evidence;
+  const stalled = stalledForWant(evidence);
+  if (stalled.length > 0) return whyNoNewColumns(stalled);
   if (reading.branches.some(({ folds }) => folds))
     return 'the view aggregates, so how to fold a new field is for a person to say';
   return reading.branches.length > 1 ? 'the view is a union, so each branch needs the new item by hand' : undefined;
@@ -129,10 +134,13 @@ interface NewColumn {
   readonly node: ProfileNode;
   readonly types: readonly SqlType[];
   readonly placement: Placement | undefined;
+  readonly comment?: string;
+  /** Why it can have no type. */
+  readonly obstacle?: string;
 }
 
 /** The columns that a wish comes to. Under a list, the elements of a new path are collected into one column each. */
-function columnsFor(wish: Wish, placer: Placer, { flow, review }: Evidence): NewColumn[] {
+function columnsFor(wish: Wish, placer: Placer, { flow, review, messages }: Evidence): NewColumn[] {
   const { node, type } = wish;
   const isNullable = review.settings.nullable === 'auto';
   const declared = flow.intake.kind === 'parsed' ? findColumn(flow.source, node.path.map(keyOf).join('.')) : undefined;
@@ -141,6 +149,22 @@ function columnsFor(wish: Wish, placer: Placer, { flow, review }: Evidence): New
       { wish, node, types: [withNullable(parseType(declared.type), isNullable)], placement: placer.place(node.path) },
     ];
   const isByName = flow.mapping.kind === 'by-name';
+  if (unnamedNumberOf(node.path, messages.writers))
+    return [{ wish, node, types: [], placement: undefined, obstacle: `it has no name yet. ${NAME_THE_FIELD}` }];
+  const own = placer.declared.at(node.path);
+  if (own && !type) {
+    return (type === undefined && !isByName ? placer.declared.leavesAt(node.path) : [own]).map((leaf) => ({
+      wish,
+      node: nodeAt(wish.within.profile.root, leaf.path) ?? emptyNode(leaf.path),
+      types: leaf.type ? withFallbacks(withNullable(leaf.type, isNullable)) : [],
+      placement: placer.place(leaf.path),
+      comment: leaf.description,
+      ...(!leaf.type && {
+        obstacle:
+          'no column type holds its declared type, which contains itself, is empty or is a union of alike records',
+      }),
+    }));
+  }
   const inferred = inferType(node);
   // Whether a connector parses ISO times depends on settings that cannot be seen, and a row that it cannot parse is lost.
   const whole = type ?? (isByName && inferred ? withTimesAsText(inferred) : inferred);
@@ -153,7 +177,7 @@ function columnsFor(wish: Wish, placer: Placer, { flow, review }: Evidence): New
     const types = type
       ? [type]
       : withFallbacks(withNullable(leaf.type, isCollected ? lacksValues && isNullable : isNullable));
-    return { wish, node: leaf.node, types, placement };
+    return { wish, node: leaf.node, types, placement, comment: own?.description };
   });
 }
 
@@ -164,9 +188,9 @@ function leafType(type: SqlType, rest: Path): SqlType {
     .reduce((outer) => (outer.kind === 'array' ? outer.element : outer.kind === 'map' ? outer.value : outer), type);
 }
 
-function columnFix({ wish, node, types, placement }: NewColumn, name: string, evidence: Evidence): Fix {
+function columnFix({ wish, node, types, placement, ...own }: NewColumn, name: string, evidence: Evidence): Fix {
   const existing = findColumn(evidence.flow.target, name);
-  const obstacle = obstacleIn(evidence) ?? (placement ? undefined : whyUnplaced(evidence));
+  const obstacle = own.obstacle ?? obstacleIn(evidence) ?? (placement ? undefined : whyUnplaced(evidence));
   const patchFor = (type: SqlType): Patch[] => {
     if (!placement || obstacle) return [];
     const leaf = wish.type ? leafType(type, placement.rest) : type;
@@ -174,7 +198,7 @@ function columnFix({ wish, node, types, placement }: NewColumn, name: string, ev
       kind: 'column',
       name,
       type: collectedType(placement.rest, leaf),
-      comment: evidence.descriptions?.get(pathId(node.path)),
+      comment: evidence.descriptions?.get(pathId(node.path)) || own.comment,
     } as const;
     const patchWith = (writer?: Writer): Patch => {
       const { sql, more } = placement.write(leaf, writer);
@@ -247,17 +271,20 @@ export function newFieldFixes(evidence: Evidence, { add, addAll }: Requests): Fi
   for (const wish of wishes) {
     const placer = placers.get(wish.within);
     const extension = wish.addition?.column || wish.unfed ? undefined : placer?.extension(wish.node.path);
-    const type = wish.type ?? inferType(wish.node);
+    const type = wish.type ?? placer?.declared.at(wish.node.path)?.type ?? inferType(wish.node);
     if (extension && type) {
+      const isUntried = mayBreakUnseenVersions(evidence);
       extensions.push({
         subject: formatPath(wish.node.path),
         evidence: wish.evidence,
         output: extension.read.column ?? '',
         path: wish.node.path,
         goal: 'takes',
-        patches: (wish.type ? [type] : withFallbacks(withNullable(type, isNullable))).map(extension.patchFor),
+        patches: isUntried
+          ? []
+          : (wish.type ? [type] : withFallbacks(withNullable(type, isNullable))).map(extension.patchFor),
         request: wish.addition?.option,
-        otherwise: `the messages do not all fit ${formatType(type)}`,
+        otherwise: isUntried ? UNSEEN_VERSIONS : `the messages do not all fit ${formatType(type)}`,
       });
     } else if (placer) wanted.push(...columnsFor(wish, placer, evidence));
   }

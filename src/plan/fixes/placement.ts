@@ -10,7 +10,7 @@ import { isWildcard, keyOf, type Path, samePath, startsWith } from '../../model/
 import { findColumn } from '../../model/table.js';
 import type { Select } from '../../sql/ast.js';
 import { quoteName } from '../../sql/quote.js';
-import { familyOf, isNullable, isTemporal, parseType, type SqlType } from '../../sql/types.js';
+import { familyOf, isNullable, isTemporal, parseType, type SqlType, withNullable } from '../../sql/types.js';
 import {
   callAt,
   collectedType,
@@ -22,6 +22,7 @@ import {
   parseTime,
 } from '../infer/expression.js';
 import { mapScalars, STRING } from '../infer/types.js';
+import { Declarations, parsedFormatOf } from './declared.js';
 import { type Operation, type Patch, type TypeHolder, textAt } from './patch.js';
 import { argumentSite, holderOf, qualified, type Writer } from './rewrite.js';
 import type { SharedParents } from './shared-parents.js';
@@ -62,6 +63,7 @@ export class Placer {
   private readonly origins: readonly (readonly [Origin, Read])[];
   /** The function that most of the view's extractions use. */
   private readonly idiom: string;
+  readonly declared: Declarations;
 
   constructor(
     private readonly evidence: Evidence,
@@ -70,6 +72,7 @@ export class Placer {
     private readonly parents?: SharedParents,
   ) {
     const { reads, branches } = evidence.reading;
+    this.declared = new Declarations(evidence);
     this.selects = branches[0]?.levels.map(({ select }) => select) ?? [];
     this.origins = reads.flatMap((read) =>
       read.field.origins.flatMap((origin) => (origin.document === within.document ? [[origin, read] as const] : [])),
@@ -105,10 +108,19 @@ export class Placer {
       change: (whole) => changeAt(whole ?? type, read.typePath, (tuple) => graft(tuple, path.slice(-1), type)),
     });
     const patchFor = (wanted: SqlType): Patch => {
-      const type = withTemporalsAsText(wanted);
+      const type = this.parsedAs(path, wanted);
       return [{ kind: 'retype', holder, change: (whole) => graft(whole, inside, type) }, inColumn(type)];
     };
     return { read, patchFor };
+  }
+
+  /** The type in which a typed table or an extraction is to take what becomes a column of this type. */
+  private parsedAs(path: Path, type: SqlType): SqlType {
+    const format = parsedFormatOf(this.evidence.flow);
+    if (!format) return withTemporalsAsText(type);
+    // Protobuf leaves a plain 0 out of the message, and a Nullable column would make that NULL.
+    const own = this.declared.at(path)?.type;
+    return format === 'Protobuf' && own ? withNullable(type, isNullable(own)) : type;
   }
 
   place(path: Path): Placement | undefined {
@@ -152,6 +164,7 @@ export class Placer {
       nearest.subject,
       path.slice(nearest.origin.extracted.length),
       path.slice(nearest.from.length),
+      path,
     );
   }
 
@@ -160,14 +173,14 @@ export class Placer {
     subject: { text: string; select: Select },
     inside: Path,
     members: Path,
+    path: Path,
   ): Placement | undefined {
     if (needsBuilding(graft(null, members, STRING))) return undefined;
     const element = keysOf(members).reduce((inner, key) => `tupleElement(${inner}, ${key})`, subject.text);
     const write: Placement['write'] = (type) => {
-      const isTime = type.kind === 'scalar' && isTemporal(type);
-      const more: Operation[] = [
-        { kind: 'retype', holder, change: (whole) => graft(whole, inside, withTemporalsAsText(type)) },
-      ];
+      const parsed = this.parsedAs(path, type);
+      const isTime = type.kind === 'scalar' && isTemporal(type) && !isTemporal(parsed);
+      const more: Operation[] = [{ kind: 'retype', holder, change: (whole) => graft(whole, inside, parsed) }];
       return { sql: isTime ? parseTime(element, type) : element, more };
     };
     return { select: subject.select, rest: [], write };
@@ -194,7 +207,7 @@ export class Placer {
     const select = this.selects.at(-1);
     if (first === undefined || !select || path.some(isWildcard)) return undefined;
     const isDotted = columns.some(({ name }) => name.startsWith(`${keyOf(first)}.`));
-    const length = isDotted ? path.length : 1;
+    const length = parsedFormatOf(this.evidence.flow) ? this.dottedLength(path) : isDotted ? path.length : 1;
     const name = path.slice(0, length).map(keyOf).join('.');
     const existing = findColumn(this.evidence.flow.source, name);
     if (existing && length === path.length)
@@ -205,7 +218,22 @@ export class Placer {
       { text: quoteName(name), select },
       path.slice(length),
       path.slice(length),
+      path,
     );
+  }
+
+  /** A Tuple stalls the consumer once its record gains a field, so a record gets dotted columns wherever it can. */
+  private dottedLength(path: Path): number {
+    const { columns } = this.evidence.flow.source;
+    const goesOn = (start: Path): boolean => {
+      const name = start.map(keyOf).join('.');
+      if (columns.some((column) => column.name === name)) return false;
+      return (
+        Boolean(this.declared.at(start)?.fillsDottedColumns) ||
+        columns.some((column) => column.name.startsWith(`${name}.`))
+      );
+    };
+    return path.findIndex((_, index) => index === path.length - 1 || !goesOn(path.slice(0, index + 1))) + 1;
   }
 
   private crossesString(path: Path, after: number): boolean {

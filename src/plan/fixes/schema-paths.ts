@@ -31,5 +31,12 @@ export function withSchemaPaths(evidence: Evidence, schema?: Evidence): Evidence
     ({ node }) => !renamed.some((path) => startsWith(node.path, path)),
   );
   const joined = withRoot({ ...own, unread }, merged(own.profile.root, planned.profile.root));
-  return { ...evidence, documents: [joined, ...others], descriptions: schema.descriptions };
+  const writers = [...(evidence.messages.writers ?? []), ...(schema.messages.writers ?? [])];
+  return {
+    ...evidence,
+    messages: { ...evidence.messages, writers },
+    rejections: [...evidence.rejections, ...schema.rejections],
+    documents: [joined, ...others],
+    descriptions: schema.descriptions,
+  };
 }

@@ -9,10 +9,13 @@ import type { Fix } from './patch.js';
 
 /** The faults of a typed Kafka table that no other fix takes up. They have no patch, so a person is told of them. */
 export function typedTableFixes(evidence: Evidence, schema?: Evidence): Fix[] {
-  const judged = new Set(evidence.losses.map(({ read }) => kafkaColumnOf(read)));
-  const stalling = rejectedRows(evidence, 'view-throws').filter(({ column }) => column && !judged.has(column));
+  const both = schema ? [evidence, schema] : [evidence];
+  const judged = new Set(both.flatMap(({ losses }) => losses.map(({ read }) => kafkaColumnOf(read))));
+  const stalling = both
+    .flatMap((one) => rejectedRows(one, 'view-throws'))
+    .filter(({ column, qualifier }) => (column ? !judged.has(column) : qualifier === 'rejected-schema'));
   return [...stalling, ...openObservations(unfilledColumn, evidence, schema)].map((seen) => ({
-    subject: seen.column ?? '',
+    subject: seen.column ?? 'the schema',
     evidence: describeObservation(seen, evidence),
     output: '',
     goal: 'runs',

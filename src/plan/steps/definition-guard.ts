@@ -1,12 +1,14 @@
 // Preconditions on views and Kafka tables. Each counts what is there and wrong, so it is met before its migration,
 // after it, and at every point between.
+
 import { commitsEveryBatch, safeToStop } from '../../apply/consumer.js';
 import { fingerprint, fingerprintInSql, withServerEscapes } from '../../apply/fingerprint.js';
 import { noRow, type Precondition } from '../../apply/precondition.js';
 import { named, systemTable } from '../../catalog/cluster.js';
 import { IN_LOCAL_DATABASE } from '../../catalog/tables.js';
+import type { Change } from '../../model/change.js';
 import { type Consumer, type Flow, hasVariables } from '../../model/flow.js';
-import { fullName, type TableName, type View } from '../../model/table.js';
+import { fullName, sameTable, type TableName, type View } from '../../model/table.js';
 import { printEngine } from '../../sql/definition.js';
 import { quoteString } from '../../sql/quote.js';
 import type { Hosts } from './definitions.js';
@@ -64,10 +66,18 @@ function onAllHostsOrNone(table: TableName, cluster: string): Precondition {
 }
 
 /** The consumer is safe to stop. One that is recreated is also what the file would create. */
-export function consumerIsKnown(consumer: Consumer, flow: Flow, isRecreated: boolean, hosts: Hosts): Precondition[] {
+export function consumerIsKnown(
+  consumer: Consumer,
+  { before: flow, after }: Change,
+  isRecreated: boolean,
+  hosts: Hosts,
+): Precondition[] {
   const { table, view, otherViews } = consumer;
   const { cluster, catalog } = hosts;
-  const { engine } = table.definition;
+  // The migration may give the table another setting.
+  const engines = [table, ...(sameTable(table, after.source) ? [after.source] : [])].map(({ definition: { engine } }) =>
+    fingerprint(engine ? printEngine(engine) : '', 'loose'),
+  );
   const never = (condition: string, problem: string): Precondition =>
     noDefinition([named(table), condition], problem, hosts);
   // A view that stops before its table leaves any other view to consume alone.
@@ -77,7 +87,7 @@ export function consumerIsKnown(consumer: Consumer, flow: Flow, isRecreated: boo
     `${fullName(table)} feeds another view here, which would lose messages`,
   );
   const sameEngine = never(
-    `loose != '${fingerprint(engine ? printEngine(engine) : '', 'loose')}'`,
+    [...new Set(engines)].map((known) => `loose != '${known}'`).join(' AND '),
     notAsPlanned(table),
   );
   return [

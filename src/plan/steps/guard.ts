@@ -88,7 +88,9 @@ function definitionGuard(spellings: Spellings, strategy: Strategy, hosts: Hosts)
     notLocked([storage, source, ...intake.consumers.map(({ table }) => table)], cluster),
     ...[...new Set(neverDropped)].map((table) => exists(table, cluster)),
     ...(view ? [viewIsKnown(view, selects, isDropped, hosts)] : []),
-    ...(strategy === 'online' ? [] : intake.consumers.flatMap((one) => consumerIsKnown(one, flow, isRecreated, hosts))),
+    ...(strategy === 'online'
+      ? []
+      : intake.consumers.flatMap((one) => consumerIsKnown(one, change, isRecreated, hosts))),
     ...paused.flatMap((consumer) => safeToStop(consumer, 'detach', cluster, catalog)),
     ...(change.rebuild ? canBeRebuilt(spellings, catalog) : []),
     ...(isDropped ? [noRenamedView(flow, hosts)] : []),

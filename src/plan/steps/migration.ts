@@ -45,9 +45,13 @@ function storedBytes({ before, after, columns }: Change, altersView: boolean): n
   return Math.max(...definitions.map((parts) => Buffer.byteLength(parts.join('')))) + SLACK_BYTES;
 }
 
-function warningsOf({ before: flow, columns, rebuild }: Change, altersView: boolean, catalog: Catalog): string[] {
+function warningsOf(
+  { before: flow, columns, rebuild, cautions = [] }: Change,
+  altersView: boolean,
+  catalog: Catalog,
+): string[] {
   const { mapping: view, storage } = flow;
-  const warnings: string[] = [];
+  const warnings = [...cautions];
   if (hasInnerTarget(flow) && columns.length > 0)
     warnings.push(`The inner table of ${fullName(view)} has another name on every server, so plan against each one.`);
   if (altersView && isOlderThan(catalog, 24))

@@ -94,15 +94,16 @@ function arrange(
   if (direct && edit) {
     // The view reads the Kafka table itself, so dropping the view is what stops the consumer.
     if (strategy === 'pause') return edit.without(pauses(direct), [...recheck, ...columns]);
+    const renewed = { ...direct, table: { ...direct.table, definition: change.after.source.definition } };
     const renew = (...hazards: Hazard[]): ReversibleStep[] => [
       dropKafkaTable(direct, [], hosts, ...hazards),
       ...recheck,
       ...columns,
-      ...reversed([dropKafkaTable(direct, sourceColumns, hosts, ...hazards)]),
+      ...reversed([dropKafkaTable(renewed, sourceColumns, hosts, ...hazards)]),
     ];
     if (isDropped) return edit.without(pauses(direct), renew());
     // A view can be modified only while its source is there, and a run that was cut off may have left that dropped.
-    const supply = { up: null, down: dropKafkaTable(direct, sourceColumns, hosts).down };
+    const supply = { up: null, down: dropKafkaTable(renewed, sourceColumns, hosts).down };
     return [...renew(pauses(direct)), ...edit.inPlace(), supply];
   }
 

@@ -1,6 +1,6 @@
 // Decides what to ask of every message about each output, leaving out what the profile already proves.
 
-import { CULPRIT_COLUMN } from '../../../messages/message-source.js';
+import { CULPRITS } from '../../../messages/message-source.js';
 import { findColumn, type Table } from '../../../model/table.js';
 import { typedPathsOf } from '../../../sql/json-type.js';
 import { quoteString } from '../../../sql/quote.js';
@@ -80,7 +80,7 @@ function verdictOnPart(read: Read, source: Table): string | null {
   const declared = typedPathsOf(parseType(findColumn(source, column)?.type ?? 'JSON'));
   const parsedAs = declared.find(({ name }) => name === jsonPath)?.type ?? field.type;
   const alone = verdictOnRead({ ...read, value: `JSONExtract(${raw}, ${quoteString(formatType(parsedAs))})` });
-  return `if(${CULPRIT_COLUMN} = ${quoteString(column)}, ${alone}, ${verdict})`;
+  return `if(has(${CULPRITS}, ${quoteString(column)}), ${alone}, ${verdict})`;
 }
 
 /** The checks on the reads that the profile does not prove, and whether one of those cannot be judged at all. */

@@ -1,4 +1,5 @@
-import { CULPRIT_COLUMN, REJECTION_COLUMN } from '../../../messages/message-source.js';
+import type { Refusal } from '../../../messages/binary/declared.js';
+import { CULPRITS, REJECTION_COLUMN } from '../../../messages/message-source.js';
 import type { Tally } from '../../../model/tally.js';
 import { quoteName, quoteString } from '../../../sql/quote.js';
 import { ask } from '../probes.js';
@@ -6,7 +7,8 @@ import type { Scan } from '../scan.js';
 
 /** Rows that a typed Kafka table's parser refuses for one cause. */
 export interface Rejection {
-  readonly cause: 'malformed' | 'unknown-field' | 'value';
+  /** With `schema` the parser fails on an Avro or Protobuf schema as a whole. */
+  readonly cause: Refusal | 'schema' | 'unknown-field' | 'value';
   /** What is wrong with the row's JSON, where that is the true cause. */
   readonly flaw: 'prefixed' | 'encoded-twice' | '';
   /** The Kafka table's column that cannot take the value. */
@@ -19,17 +21,17 @@ export interface Rejection {
 export async function measureRejections(all: Scan, rowColumn: string | undefined): Promise<Rejection[]> {
   const { parsing } = all.messages;
   if (!parsing) return [];
-  const [cause, culprit] = [REJECTION_COLUMN, CULPRIT_COLUMN].map(quoteName);
+  const cause = quoteName(REJECTION_COLUMN);
   const scan = all.where(`${cause} != ''`);
   const row = rowColumn ? quoteName(rowColumn) : "''";
   const flaw = `multiIf(startsWith(${row}, '\\0'), 'prefixed', JSONType(${row}) = 'String', 'encoded-twice', '')`;
   const kinds = await scan.rows<Pick<Rejection, 'cause' | 'flaw'> & { culprit: string }>(
     `SELECT _drift_cause AS cause, _drift_blamed AS culprit, _drift_flaw AS flaw
-    FROM (${scan.select(`DISTINCT ${cause} AS _drift_cause, ${culprit} AS _drift_blamed, ${flaw} AS _drift_flaw`)}) ORDER BY cause, culprit, flaw`,
+    FROM (${scan.select(`DISTINCT ${cause} AS _drift_cause, arrayJoin(${CULPRITS}) AS _drift_blamed, ${flaw} AS _drift_flaw`)}) ORDER BY cause, culprit, flaw`,
   );
   const probes = kinds.map((kind) => ({
     kind,
-    sql: `${cause} = ${quoteString(kind.cause)} AND ${culprit} = ${quoteString(kind.culprit)} AND ${flaw} = ${quoteString(kind.flaw)}`,
+    sql: `${cause} = ${quoteString(kind.cause)} AND has(${CULPRITS}, ${quoteString(kind.culprit)}) AND ${flaw} = ${quoteString(kind.flaw)}`,
     example: rowColumn && `toValidUTF8(${quoteName(rowColumn)})`,
   }));
   return (await ask(scan, probes)).flatMap(([{ kind }, answers]) =>
@@ -37,7 +39,8 @@ export async function measureRejections(all: Scan, rowColumn: string | undefined
       cause: kind.cause,
       flaw: kind.flaw,
       column: kind.culprit || null,
-      stalls: parsing.stalls,
+      // The consumer passes over an empty message without a word.
+      stalls: parsing.stalls && kind.cause !== 'malformed-empty',
       tally,
     })),
   );

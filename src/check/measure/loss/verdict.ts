@@ -49,6 +49,8 @@ function stringCases(type: ScalarType): Cases {
   const stored = type.name === 'String' ? SPELLED : `toStringCutToZero(${STORED})`;
   return [
     [`${stored} = ${TEXT} OR ${stored} = ${RAW} OR ${stored} = ${AS_BIT} OR JSONExtractRaw(${stored}) = ${RAW}`, kept],
+    // Bytes that are no UTF-8 are mended in the JSON of their row.
+    [`toValidUTF8(${SPELLED}) = ${TEXT}`, kept],
     [`${IS_NUMBER} AND ${equalsExactly}`, kept],
     [`NOT ${IS_STRING} AND ${stored} = ''`, mismatched],
     // A conversion on the way may have spelled an id or an address in its own manner.
