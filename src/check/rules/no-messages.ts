@@ -5,7 +5,9 @@ export const noMessages: Rule = {
   id: 'no-messages',
   severity: 'warning',
   acceptance: 'never',
-  find: ({ window, messages, reading, filterError, filtering }) => {
+  find: ({ window, messages, reading, filterError, filtering, rejections }) => {
+    // There are messages, and `view-throws` says why none of them gives a row.
+    if (rejections.some(({ cause }) => cause === 'schema')) return [];
     if (window.messages > 0 || filterError || filtering?.isQuiet) return [];
     return [
       {
