@@ -88,9 +88,7 @@ function requireKnown({ partition = [], overwrite = [] }: BackfillOptions, assig
   const names = [...columns, ...works.flatMap(({ task }) => task.rollups.map(({ name }) => name))];
   const name = overwrite.find((one) => !names.includes(one));
   if (name !== undefined)
-    throw new DriftError(
-      `--overwrite: the target has no column or dependent "${name}". It has: ${listSome(names, 30)}.`,
-    );
+    throw new DriftError(`--overwrite: the target has no column or rollup "${name}". It has: ${listSome(names, 30)}.`);
 }
 
 /** Cleans up after backfills that were cut off before it reads the catalog, which lacks a consumer that is paused. */
