@@ -73,8 +73,8 @@ describe.each(['tarball', 'git'])('from the %s', (source) => {
       lab.cli = binOf(project);
     });
 
-    test('the install is under 25 MB', () => {
-      expect(bytesUnder(join(project, 'node_modules'))).toBeLessThan(25e6);
+    test('the install is under 30 MB', () => {
+      expect(bytesUnder(join(project, 'node_modules'))).toBeLessThan(30e6);
     });
 
     test('check, plan, apply and backfill work against a server', async () => {

@@ -18,10 +18,10 @@ const withFile = (command: Argv) =>
 export const verifyCommand = (cli: Argv): Argv =>
   cli.command(
     'verify <file>',
-    "Say whether a migration's guard would pass here, and change nothing",
+    "Say whether a migration's opening checks would pass here, and change nothing",
     (command) =>
       withFile(command).example(
-        examples({ 'Exit 0 if the guard would pass, and 1 if not': 'verify migrations/000042_clicks_add_tier.up.sql' }),
+        examples({ 'Exit 0 if they would pass, and 1 if not': 'verify migrations/000042_clicks_add_tier.up.sql' }),
       ),
     async (options) => {
       const [{ verify }, { withAdvice }] = await Promise.all([

@@ -5,7 +5,7 @@ import { failOn, jobHooks, print, useColor } from '../terminal.js';
 export const backfillCommand = (cli: Argv): Argv =>
   cli.command(
     'backfill',
-    "Rebuild a target's partitions from its source",
+    "Mend a table's old rows from the stored messages, and its rollups with them",
     (command) =>
       command
         .options({

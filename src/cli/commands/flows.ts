@@ -6,7 +6,7 @@ import { jobHooks, print } from '../terminal.js';
 export const flowsCommand = (cli: Argv): Argv =>
   cli.command(
     'flows',
-    'List the flows found',
+    'List the flows: the ways in which messages become typed columns',
     (command) =>
       command.options({ ...DEPLOYMENT_OPTIONS, ...OFFLINE_OPTIONS, format: FORMAT_OPTION }).example(
         examples({
