@@ -72,7 +72,7 @@ const cli = yargs(words)
   .check(checkValues)
   .wrap(Math.min(120, process.stdout.columns || 120))
   .epilogue(
-    'Start with "$0 demo". "$0 <command> --help" has options and examples.\nExit codes: 0 nothing to report, 1 drift, 2 could not do the job.',
+    'In a flow, a view parses the messages of a source table into the columns of a target table.\nStart with "$0 demo". "$0 <command> --help" has options and examples.\nExit codes: 0 nothing to report, 1 drift, 2 could not do the job.',
   )
   .fail((message, error) => {
     throw error && error.name !== 'YError' ? error : usageError(message);

@@ -39,7 +39,7 @@ test("each command's --help has examples, whose options it knows", async () => {
 
 test.each([
   ['ba', 'backfill'],
-  ['check --fo', '--format'],
+  ['check --fa', '--fail-on'],
   ['plan --strategy pa', 'pause'],
 ])('bash completes "drift %s" to %s', (line, word) => {
   const script = `drift() { "${process.execPath}" "${CLI}" "$@"; }
