@@ -91,6 +91,12 @@ describe('a dump of a topic gives its messages byte for byte', () => {
   });
 });
 
+test('a list on one line may be longer than a message, and a dumped message may have millions of escapes', async () => {
+  const long = JSON.stringify({ id: '"'.repeat(3e6) });
+  expect(await messagesOf('s.json', `[${Array(6).fill(JSON.stringify({ id: 'x'.repeat(6e6) }))}]`)).toHaveLength(6);
+  expect((await messagesOf('s.json', lines([kcat(long)])))[0] === long).toBe(true);
+});
+
 describe('an export of the raw table gives its messages byte for byte', () => {
   async function exported(format, columns) {
     const path = `${lab.folder}/exported`;
@@ -177,6 +183,8 @@ describe('a table gives the rows of the clean one', () => {
   test.each([
     ['Report,Orders\nid,name\n1,a\n', ['{"id":1,"name":"a"}']],
     ['name,city\nann,Oslo\n', ['{"name":"ann","city":"Oslo"}']],
+    ['Orders,,\na,b,c\n1,,\n', ['{"a":1,"b":null,"c":null}']],
+    ['name,kind\ndate,text\n', ['{"name":"date","kind":"text"}']],
     ['name\nann\n', ['{"name":"ann"}']],
     ['id;ip\n1,5;10.100.200.100\n', ['{"id":1.5,"ip":"10.100.200.100"}']],
     ['id;list\n1;1,2\n2;1,2,3\n', ['{"id":1,"list":"1,2"}', '{"id":2,"list":"1,2,3"}']],
@@ -189,6 +197,7 @@ test.each([
   ['s.csv', 'ann,Oslo\nbob,Oslo\n', 'has no header'],
   ['s.csv', 'id;price\n1;1,234\n', 'has a number on line 2, in the column "price"'],
   ['s.csv', 'id,n\n1,2\nTotal,2\n', 'has a row of totals on line 3'],
+  ['s.csv', 'tags\na|b\nc|d\n', 'has no header'],
   ['s.csv', 'id,id\n1,2\n', 'has two columns named "id"'],
   ['s.csv', 'id,name\n1,a\n2,"b\n3,c\n', 'has a misplaced or unclosed quote'],
   ['s.csv', latin1('id,name\n1,a\n2,Zoë\n'), 'is not UTF-8 text, as line 3 shows'],

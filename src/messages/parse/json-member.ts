@@ -1,7 +1,20 @@
 // Finds a member of a JSON object byte for byte, since parsing the object here would round its long numbers.
 import type { Frame } from '../message.js';
 
-const STRING_OR_MARK = /"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\],:]/gs;
+/** The strings and punctuation of a JSON text. One pattern for a whole string would overflow the stack on a long one. */
+function* tokensOf(text: string): Iterable<{ readonly token: string; readonly index: number }> {
+  const [marks, inString] = [/["{}[\],:]/g, /"|\\./gs];
+  for (let mark = marks.exec(text); mark; mark = marks.exec(text)) {
+    if (mark[0] === '"') {
+      inString.lastIndex = marks.lastIndex;
+      let found = inString.exec(text);
+      while (found && found[0] !== '"') found = inString.exec(text);
+      if (!found) return;
+      marks.lastIndex = inString.lastIndex;
+    }
+    yield { token: text.slice(mark.index, marks.lastIndex), index: mark.index };
+  }
+}
 
 /** Where the value under a key stands, with the blanks around it. */
 function findValue({ value }: Frame, key: string): { start: number; end: number; isNull: boolean } | null {
@@ -9,7 +22,7 @@ function findValue({ value }: Frame, key: string): { start: number; end: number;
   const text = value.toString('latin1');
   const wanted = Buffer.from(JSON.stringify(key)).toString('latin1');
   let [depth, start, previous] = [0, -1, ''];
-  for (const { 0: token, index } of text.matchAll(STRING_OR_MARK)) {
+  for (const { token, index } of tokensOf(text)) {
     if (depth === 1 && start >= 0 && (token === ',' || token === '}'))
       return { start, end: index, isNull: text.slice(start, index).trim() === 'null' };
     if (depth === 1 && token === ':' && previous === wanted) start = index + 1;

@@ -1,6 +1,6 @@
 // Lines as kafka-console-consumer and `kcat -K` print them: the message last, after its time, place, headers or key.
-import { type Batches, firstOf, type Message, mapBatches } from '../message.js';
-import { type Sample, TABLE, textLines } from '../sample.js';
+import { type Batches, type Message, mapBatches } from '../message.js';
+import { readHead, type Sample, TABLE, textLines } from '../sample.js';
 import { bytesOf, isJson, textOf, unescaped, unreadable } from './text.js';
 
 const LABELLED = /^((CreateTime|LogAppendTime|Partition|Offset):-?\d+|NO_TIMESTAMP|NO_HEADERS)\t/;
@@ -35,7 +35,9 @@ async function* valuesAfter(sample: Sample, fields: number): Batches<Message> {
 
 /** The messages of such a dump; `null` where the file is none. A table's own TSV rows count only by their labels. */
 export async function consoleMessages(sample: Sample, readsRows: boolean): Promise<Batches<Message> | null> {
-  const lines = (await firstOf(textLines(sample))).map(textOf);
+  const head = (await readHead(sample.path)).split(/\r?\n/);
+  // The last line of a long file's head is cut off.
+  const lines = head.filter((line, index) => line.trim() && (index === 0 || index < head.length - 1));
   const [top = ''] = lines;
   const fieldsOf = (pattern: RegExp): number => Math.min(...lines.filter((line) => pattern.test(line)).map(tabsIn));
   if (LABELLED.test(top)) {

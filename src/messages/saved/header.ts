@@ -11,22 +11,22 @@ export interface Header extends Row {
 const VALUE = /^([-+]?\d[\d\s.,:/TZ+-]*|true|false|\\N|[[{].*[\]}]|\S+@\S+|\w+:\/\/.*|[\da-f]{8}-[\da-f-]{27})$/is;
 const TYPE =
   /^((Nullable|LowCardinality|Array|Map|Tuple|Enum|Decimal|FixedString|DateTime|JSON|Variant|varchar)\d*\(.*\)|(U?Int|Float|Date|DateTime|IPv)\d*|String|Bool(ean)?|UUID|JSON|Dynamic|integer|bigint|double|number|text|timestamp)$/i;
+const LONGEST_NAME = 500;
 const LABEL = /^(#|sep=)|:$/;
 
 const filled = ({ cells }: Row): string[] => cells.filter(Boolean);
 
 const usedWidth = ({ cells }: Row): number => cells.findLastIndex(Boolean) + 1;
 
-const median = (numbers: number[]): number => numbers.sort((one, other) => one - other)[numbers.length >> 1] ?? 0;
-
 export const isSameRow = (one: Row, other: Row): boolean =>
   one.cells.length === other.cells.length && one.cells.every((cell, index) => cell === other.cells[index]);
 
 /** `known` are names that the header is likely to have. `null` where the first rows are data. */
-export function findHeader({ first }: Grid, known: readonly string[]): Header | null {
-  const width = median(first.slice(first.length >> 1).map(usedWidth));
+export function findHeader({ first, width: cellCount }: Grid, known: readonly string[]): Header | null {
+  const width = Math.max(0, ...first.filter(({ cells }) => cells.length === cellCount).map(usedWidth));
   const knownIn = (row: Row): number => filled(row).filter((cell) => known.includes(nameOf(cell))).length;
   const fillsTable = (row: Row): boolean => usedWidth(row) >= width && 2 * filled(row).length >= width;
+  const hasValues = (row: Row): boolean => filled(row).some((cell) => cell.length > LONGEST_NAME || VALUE.test(cell));
   // A name does not come again in its own column, as a value does.
   const recurs = (row: Row): boolean =>
     first.some(
@@ -36,8 +36,7 @@ export function findHeader({ first }: Grid, known: readonly string[]): Header | 
         row.cells.some((cell, index) => cell && cell === other.cells[index]),
     );
   const hasNames = (row: Row): boolean =>
-    2 * knownIn(row) > filled(row).length ||
-    (!filled(row).some((cell) => VALUE.test(cell)) && (knownIn(row) > 0 || !recurs(row)));
+    2 * knownIn(row) > filled(row).length || (!hasValues(row) && (knownIn(row) > 0 || !recurs(row)));
 
   const rows = first.filter((row) => fillsTable(row) && (knownIn(row) > 0 || !LABEL.test(row.cells[0] ?? '')));
   const [top] = rows;
@@ -47,8 +46,16 @@ export function findHeader({ first }: Grid, known: readonly string[]): Header | 
     .find((row) => knownIn(row) > 0 && 2 * knownIn(row) >= filled(row).length && hasNames(row));
   const header = top && knownIn(top) === 0 && named ? named : top;
   if (!header || !hasNames(header)) return null;
+  // One word above rows of text may be the name of a single column, whose cells have the separator in them.
+  const [above] = first;
+  const isUnderWord = above?.line === header.line - 1 && above.cells.length === 1 && /^\w+$/.test(above.cells[0] ?? '');
+  if (isUnderWord && knownIn(header) === 0 && !first.some(hasValues)) return null;
   const next = first.find(({ line }) => line > header.line);
+  // Everyday words alone may be data.
   const isTypes =
-    next !== undefined && filled(next).length >= filled(header).length && filled(next).every((cell) => TYPE.test(cell));
+    next !== undefined &&
+    filled(next).length >= filled(header).length &&
+    filled(next).every((cell) => TYPE.test(cell)) &&
+    filled(next).some((cell) => !/^(date|text|string|number)$/.test(cell));
   return { ...header, dataLine: (isTypes ? next.line : header.line) + 1 };
 }

@@ -21,14 +21,20 @@ export function peekJson(text: string): unknown {
 export const isJson = (text: string): boolean => peekJson(text) !== undefined;
 
 /** The bytes of a JSON string. Any other value stays as it is. */
-export const unquoted = (json: string): string =>
-  json.startsWith('"')
-    ? json
-        .slice(1, -1)
-        .replace(/(?:\\u[\da-fA-F]{4}|\\["\\/bfnrt])+/g, (escapes) =>
-          Buffer.from(JSON.parse(`"${escapes}"`)).toString('latin1'),
-        )
+export function unquoted(json: string): string {
+  if (!json.startsWith('"')) return json;
+  // A \u escape becomes its bytes first, since JSON.parse would make one character of it.
+  const spelled = json.includes('\\u')
+    ? json.replace(/\\\\|(?:\\u[\da-fA-F]{4})+/g, (escapes) =>
+        JSON.stringify(Buffer.from(JSON.parse(`"${escapes}"`)).toString('latin1')).slice(1, -1),
+      )
     : json;
+  try {
+    return JSON.parse(spelled);
+  } catch {
+    return json;
+  }
+}
 
 const TSV_ESCAPES: Readonly<Record<string, string>> = { b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', 0: '\0' };
 
