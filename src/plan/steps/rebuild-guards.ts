@@ -59,7 +59,9 @@ export function sameRows({ table, copy, goal }: Rebuild): Precondition {
     .filter(isComparable)
     .map(({ name, type }) => {
       const isRetyped = (findColumn(table, name)?.type ?? type) !== type;
-      return { sql: isRetyped ? `CAST(${quoteName(name)}, ${quoteString(type)})` : quoteName(name), type };
+      const sql = isRetyped ? `CAST(${quoteName(name)}, ${quoteString(type)})` : quoteName(name);
+      // Such a column by itself is hashed once for each distinct value, and not for each row.
+      return type === 'LowCardinality(String)' ? { sql: `cityHash64(${sql})`, type: 'UInt64' } : { sql, type };
     });
   const summary = (one: TableName): string =>
     `(SELECT (count(), sum(${hashOf(values)}))\n            FROM ${quoteTable(one)} SETTINGS final = 0)`;
