@@ -253,3 +253,40 @@ test('a folder is planned for with no server, and replays with its rebuild', asy
   await lab.sql(...schema, ...piecesOf(migration.files[0]));
   expect((await lab.columns()).id).toBe('UInt64');
 });
+
+test('a day that is taken from a wrong time follows it, and the time keeps its hours', async () => {
+  await lab.flow({ at: ['DateTime', "toDateTime(JSONExtractInt(message, 'at'))"] });
+  await lab.sql(
+    `CREATE OR REPLACE TABLE lake.events (at DateTime, day Date MATERIALIZED toDate(at), sent_at DateTime64(3),
+      loaded_at DateTime) ENGINE = MergeTree PARTITION BY toYYYYMM(day) ORDER BY at`,
+  );
+  await lab.load([{ at: 1746515289 }, { at: 1746515290007 }]);
+  const { up, left } = await planned();
+  await run(up);
+  await lab.succeed(['backfill', '--all', '--execute', '--writers-stopped']);
+  expect(left).toEqual([]);
+  expect(await lab.sql('SELECT toUnixTimestamp64Milli(at), _partition_id FROM lake.events ORDER BY at')).toBe(
+    '1746515289000\t202505\n1746515290007\t202505',
+  );
+});
+
+test('a table of more than 100 partitions is copied, with progress', async () => {
+  await keyed('MergeTree PARTITION BY n ORDER BY id');
+  await lab.sql(
+    'INSERT INTO lake.events (id, n) SELECT 1, number FROM numbers(130) SETTINGS max_partitions_per_insert_block = 0',
+  );
+  const { up } = await planned();
+  const lines = [];
+  lab.engine.intercept = (sql) =>
+    sql.startsWith('INSERT INTO lake._drift_new') &&
+    expect.poll(() => lines.join(), { timeout: 20_000 }).toContain('Copying lake.events: 0 of 151 rows');
+  await run(up, { onProgress: (line) => lines.push(line) });
+  expect(await lab.sql('SELECT count(), uniqExact(_partition_id) FROM lake.events')).toBe('151\t130');
+});
+
+test('a key whose Enum holds a value with no name stays, since that cannot become a text', async () => {
+  await lab.flow({ kind: "Enum8('a' = 1)" }, { engine: 'MergeTree ORDER BY kind' });
+  await lab.load([{ kind: 'a' }, { kind: 'b' }]);
+  const { migration, left } = await planned();
+  expect([migration, left[0].reason]).toEqual([null, expect.stringContaining('the value stored in 1 row')]);
+});

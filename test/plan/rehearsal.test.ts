@@ -104,3 +104,9 @@ test('a migration that leaves another table than it planned fails its rehearsal'
     reason: expect.stringMatching(/after up, lake.events is not as planned/),
   });
 });
+
+test('the plan for a Null target is rehearsed', async () => {
+  await lab.flow({ id: 'UInt8' }, { engine: 'Null' });
+  await lab.load([{ id: 300, tier: 'gold' }]);
+  expect((await lab.plan()).stdout).toContain('Rehearsed on the embedded engine');
+});

@@ -7,7 +7,7 @@ import { convertedType, isCast } from '../../check/view/conversion.js';
 import { isExtraction } from '../../check/view/extraction.js';
 import type { Output } from '../../check/view/read-view.js';
 import type { Read } from '../../check/view/reads.js';
-import { callsIn, effective, type Term } from '../../check/view/term.js';
+import { callsIn, effective, type Site, type Term } from '../../check/view/term.js';
 import { INTEGER_KINDS } from '../../model/profile.js';
 import { familyOf, parseType, type ScalarType, type SqlType, scaleOf } from '../../sql/types.js';
 import { mapScalars } from '../infer/types.js';
@@ -114,10 +114,29 @@ function mendsOf(loss: PlacedLoss, declared: Declarations): Patch[] {
   ];
 }
 
+/** For a date that is taken from a stored time: that time's output, and the extractions that the two share. */
+function timesBehind({ read }: PlacedLoss, { reading }: Evidence): { name: string | null; site: Site }[] {
+  if (!read || familyOf(read.type) !== 'date') return [];
+  const sitesOf = ({ field }: Read): Site[] => field.origins.flatMap(({ extraction }) => extraction?.site ?? []);
+  return reading.reads
+    .filter(({ type, role }) => role === 'stored' && familyOf(type) === 'time')
+    .flatMap((time) => sitesOf(time).map((site) => ({ name: time.column, site })))
+    .filter(({ site }) => sitesOf(read).some((own) => isInside(own, site)));
+}
+
 export function lossFixes(evidence: Evidence, schema?: Evidence): Fix[] {
   const declared = new Declarations(schema ?? evidence);
-  return openObservations(valueLoss, evidence, schema).map((seen) => {
+  const open = openObservations(valueLoss, evidence, schema);
+  // Such a date comes right when its time does.
+  const followsAnother = (loss: PlacedLoss): boolean =>
+    timesBehind(loss, evidence).some(({ name }) => open.some((other) => other.loss.output.name === name));
+  const causes = open.filter(({ loss }) => !followsAnother(loss));
+  return causes.map((seen) => {
     const { read, output, path } = seen.loss;
+    // Making the shared extraction give a date would take the time of day from the other column, and count as no loss.
+    const shared = timesBehind(seen.loss, evidence);
+    const keepsTimes = (patch: Patch): boolean =>
+      !patch.some((one) => one.kind === 'replace' && shared.some(({ site }) => isInside(site, one.site)));
     const isUntried = mayBreakUnseenVersions(evidence) && read !== null && needsExactType(read.field.type);
     return {
       subject: output.name,
@@ -125,7 +144,7 @@ export function lossFixes(evidence: Evidence, schema?: Evidence): Fix[] {
       output: output.name,
       path: read ? path : undefined,
       goal: 'keeps',
-      patches: output.isUnverified || isUntried ? [] : mendsOf(seen.loss, declared),
+      patches: output.isUnverified || isUntried ? [] : mendsOf(seen.loss, declared).filter(keepsTimes),
       otherwise: isUntried
         ? UNSEEN_VERSIONS
         : `${seen.detail}, and no wider type or other expression keeps every value. Mend it by hand, or choose a type with --retype`,

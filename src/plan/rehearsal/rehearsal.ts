@@ -8,7 +8,7 @@ import type { ModifyColumn } from '../../model/change.js';
 import { DriftError } from '../../model/error.js';
 import type { Catalog, Flow } from '../../model/flow.js';
 import { type Direction, stepsOf } from '../../model/step.js';
-import { fullName, type TableName } from '../../model/table.js';
+import { fullName, type Table, type TableName } from '../../model/table.js';
 import { escapeForRunners, quoteName, quoteString, quoteTable } from '../../sql/quote.js';
 import { familyOf, formatType, isNullable, parseType, withNullable } from '../../sql/types.js';
 import type { Draft } from '../draft.js';
@@ -45,6 +45,11 @@ function failure(what: string, error: QueryError, flow: Flow): Outcome {
     .map(fullName)
     .find((name) => pushedTo?.startsWith(name) && !/\w/.test(pushedTo.charAt(name.length)));
   return { status: 'failed', reason: `${what}${view ? ` in ${view}` : ''}: ${error.message}`, view };
+}
+
+/** A Null table has no rows, and refuses to be truncated. */
+async function empty({ connection }: Sandbox, table: Table): Promise<void> {
+  if (table.engine !== 'Null') await connection.execute(`TRUNCATE TABLE ${quoteTable(table)}`);
 }
 
 /** Values that the new type lets in, and that a dependent may never have met. */
@@ -87,7 +92,7 @@ export class Rehearsal {
       const workedBefore = !(await insert(`defaultValueOfTypeName(${quoteString(change.from)})`));
       for (const table of new Set([storage, target])) {
         // That row's value is made up, so it must not be what a conversion fails on.
-        await sandbox.connection.execute(`TRUNCATE TABLE ${quoteTable(table)}`);
+        await empty(sandbox, table);
         const sql =
           isRebuilt && table === storage
             ? createTable(table, definitionWith(table, [change])).replace('TABLE IF NOT EXISTS', 'OR REPLACE TABLE')
@@ -121,8 +126,7 @@ export class Rehearsal {
       const onRows = draft.change.rebuild ? copySteps(rebuildOf(draft.stored)).map(({ sql }) => sql) : [];
       for (const direction of ['up', 'down', 'up'] satisfies Direction[]) {
         // Whether stored values convert is asked of the real table, not of the examples.
-        if (!draft.change.rebuild || fragileRetype(draft.change))
-          await sandbox.connection.execute(`TRUNCATE TABLE ${quoteTable(flow.storage)}`);
+        if (!draft.change.rebuild || fragileRetype(draft.change)) await empty(sandbox, flow.storage);
         for (const { sql } of stepsOf(draft.migration.steps, direction)) {
           const isSentAsIs = onRows.includes(sql) || /^SYSTEM (STOP|START) MERGES/.test(sql);
           const error = await attempt(

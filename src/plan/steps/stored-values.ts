@@ -72,6 +72,12 @@ function scalarLoss(value: string, from: ScalarType, to: ScalarType): string | n
   return `(isNotNull(${value}) AND NOT ifNull(${kept.join(' OR ')}, 0))`;
 }
 
+/** `JSONExtract` stores an unknown word as 0 even where the Enum has no such member, and making that a text throws. */
+function unnamedMember(value: string, from: ScalarType, to: ScalarType): string | null {
+  if (familyOf(from) !== 'enum' || familyOf(to) !== 'string' || from.args.some((one) => /= *0$/.test(one))) return null;
+  return `ifNull(reinterpretAsInt16(${value}) = 0, 0)`;
+}
+
 /** Named tuples convert by name, and any others by position. */
 function tupleLoss(value: string, from: TupleType, to: TupleType, depth: number): string | null {
   const byName = [...from.elements, ...to.elements].every(({ name }) => name !== null);
@@ -97,7 +103,7 @@ function loss(value: string, from: SqlType, to: SqlType, depth: number): string 
   if (to.kind !== 'scalar') return EVERY_ROW;
   if (from.kind !== 'scalar') return to.name === 'String' ? null : EVERY_ROW;
   const lostNull = from.nullable && !to.nullable ? `isNull(${value})` : null;
-  return anyOf([lostNull, to.name === 'String' ? null : scalarLoss(value, from, to)]);
+  return anyOf([lostNull, unnamedMember(value, from, to), to.name === 'String' ? null : scalarLoss(value, from, to)]);
 }
 
 /**
