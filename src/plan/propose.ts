@@ -1,6 +1,7 @@
 import type { Measurement } from '../check/measure/evidence.js';
 import { exampleRows } from '../check/measure/examples.js';
 import { typesOf } from '../check/measure/loss/output-types.js';
+import type { Detail } from '../check/measure/profile/profiler.js';
 import type { Scan } from '../check/measure/scan.js';
 import { judge } from '../check/rules/judge.js';
 import type { Inspection } from '../check/run/inspect.js';
@@ -118,6 +119,9 @@ function leftByRules(run: Run, { evidence, schema }: Inspection): LeftToPerson[]
     });
 }
 
+/** `--add PATH=COLUMN` is the one request that infers a type for a path that the view may read already. */
+const detailFor = ({ add }: Requests): Detail => (add.some(({ column, type }) => column && !type) ? 'all' : 'types');
+
 /** Runs the fixers in turn. Each sees the flow as those before have left it, so that a second plan finds nothing more. */
 async function runFixers(run: Run, first: Inspection, requests: Requests, veto: Veto): Promise<Mending> {
   const original = first.evidence.flow;
@@ -125,7 +129,8 @@ async function runFixers(run: Run, first: Inspection, requests: Requests, veto: 
   const done: Fix[] = [];
   const unfixed = new Map<string, string>();
   for (const fixer of fixersFor(requests, ({ subject }) => unfixed.has(subject))) {
-    if (edited !== inspection.evidence.flow) inspection = await inspectEdited(run, inspection, edited);
+    if (edited !== inspection.evidence.flow)
+      inspection = await inspectEdited(run, inspection, edited, detailFor(requests));
     const choice = await choosePatches(original, inspection, await fixer(inspection), veto);
     for (const [{ subject, request }, reason] of choice.failed) {
       if (request) throw new DriftError(`${request} is refused: ${reason}.`);
@@ -160,7 +165,7 @@ function requestsMet({ add }: Requests, { evidence, schema }: Inspection, done: 
 /** Works out what to change in one flow. Every type and expression in it has been tried on every inspected message. */
 export function proposeChange(run: Run, flow: Flow, given: Requests, veto: Veto): Promise<Proposal> {
   return withinTimeout(run, async (signal) => {
-    const first = await inspectFlow(run, flow, signal, { isDetailed: true }).catch((error: unknown) => {
+    const first = await inspectFlow(run, flow, signal, { detail: detailFor(given) }).catch((error: unknown) => {
       throw error instanceof DriftError && !(error instanceof ConnectionError) ? new Uninspected(error.message) : error;
     });
     const requests = await withServerTypes(given, first.scan);

@@ -80,7 +80,13 @@ async function design(
       );
     }
     const flow = await rehearseNewFlow(sandbox, layout, migration, messages);
-    const whole = { siblings: [], reportsUnrouted: false, maxMessages: Infinity, showValues: false, isDetailed: true };
+    const whole = {
+      siblings: [],
+      reportsUnrouted: false,
+      maxMessages: Infinity,
+      showValues: false,
+      detail: 'all',
+    } as const;
     const { evidence } = await measureFlow(flow, messages, { ...whole, review });
     return { extraction, migration, evidence };
   };

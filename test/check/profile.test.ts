@@ -7,6 +7,7 @@ import { buildPrefilter } from '../../src/check/measure/profile/prefilter.js';
 import { MESSAGE } from '../../src/check/measure/profile/prefilter-counters.js';
 import { profileWithPrefilter } from '../../src/check/measure/profile/prefiltered-profile.js';
 import { firstDescent, profileMessages } from '../../src/check/measure/profile/profile.js';
+import { profileJson } from '../../src/check/measure/profile/profiler.js';
 import { Scan } from '../../src/check/measure/scan.js';
 import { ReadTree } from '../../src/check/view/read-tree.js';
 import { readView } from '../../src/check/view/read-view.js';
@@ -14,6 +15,8 @@ import { connect } from '../../src/clickhouse/connect.js';
 import { segmentOf } from '../../src/model/path.js';
 import { nodesUnder, tallyOf } from '../../src/model/profile.js';
 import { countOf } from '../../src/model/tally.js';
+import { inferType } from '../../src/plan/infer/types.js';
+import { formatType, scalar } from '../../src/sql/types.js';
 import { times, useLab } from '../support/lab.js';
 
 const lab = useLab();
@@ -235,4 +238,60 @@ test('past the limit on depth, the report says what was not inspected', async ()
     ['new-field deep'],
     [expect.stringMatching(/deeper than \d+ levels.*deep/)],
   ]);
+});
+
+test('the prefilter changes no type that plan would infer, nor the order of the keys', async () => {
+  await lab.flow({ id: 'Int64', whole: ['String', "JSONExtractRaw(message, 'whole')"] });
+  const [flow] = (await readCatalog(connection)).flows;
+  const { reads, documents } = readView(flow);
+  const guide = { ...NO_GUIDE, tree: ReadTree.of(reads, documents[0]) };
+  const values = {
+    z: '7',
+    at: '"2025-05-06T07:08:09.1Z"',
+    day: '"2025-05-06"',
+    ok: 'true',
+    list: '[1]',
+    part: '{"b":-1,"a":"x"}',
+    whole: '{"n":1}',
+  };
+  const spell = (changed = {}) =>
+    `{"id":1,${Object.entries({ ...values, ...changed }).map(([name, value]) => `"${name}":${value}`)}}`;
+  const odd = fc.constantFrom(
+    '-7',
+    '7.0',
+    '7e2',
+    '9223372036854775808',
+    'null',
+    '"x"',
+    '"2025-05-06T07:08:09.123Z"',
+    '"2025-05-06"',
+    '[1.0]',
+    '[null]',
+    '[]',
+    '{}',
+    '{"b":1}',
+    '{"n":1.5}',
+    '{"n":1,"m":2}',
+  );
+  const changes = fc.dictionary(fc.constantFrom(...Object.keys(values)), odd, { minKeys: 7 });
+  for (const changed of fc.sample(changes, { seed: 18, numRuns: 8 })) {
+    await lab.sql('TRUNCATE TABLE raw.events');
+    const late = Object.entries(changed).map(([name, value]) => spell({ [name]: value }));
+    await lab.load([...times(1100, () => spell()), ...late]);
+    const [short, long] = await Promise.all(
+      ['types', 'all'].map((detail) => profileJson(scanAll(), { document: 'message', expected: 1e6, detail }, guide)),
+    );
+    const types = ({ root }) =>
+      nodesUnder(root)
+        .map(
+          (node) =>
+            `${node.path} ${formatType(inferType(node) ?? scalar('Nothing'))
+              .split(/[(,) ]+/)
+              .sort()}`,
+        )
+        .sort();
+    expect(short.admitted).toBeDefined();
+    expect(types(short)).toEqual(types(long));
+    expect([...short.root.children.keys()]).toEqual(['id', ...Object.keys(values)]);
+  }
 });

@@ -210,7 +210,7 @@ async function bothWays({ flow, reading, scan, document }) {
   const guide = { tree, maps: [], accepted: [], isQuiet: (path) => tree.knows(path) };
   const found = [];
   for (const expected of [1e6, 1]) {
-    const profile = await profileJson(scan, { document: document.sql, expected, isDetailed: false }, guide);
+    const profile = await profileJson(scan, { document: document.sql, expected, detail: 'findings' }, guide);
     const { losses, throws } = await replay(scan, flow.source, reading, reading.outputs, [{ document, profile }]);
     const lines = [...losses, ...throws].map(
       ({ output, verdict, error, tally }) => `${output.name} ${verdict ?? error} ${tally && countOf(tally)}`,
@@ -302,4 +302,15 @@ test('check finds one wrong value in each column, and replays only the messages 
     (sql) => sql.includes('_drift_stored) = ') && sql.includes('FROM raw.events'),
   );
   expect(replays.map((sql) => sql.includes('NOT arrayAll(_drift_message'))).toEqual([true]);
+});
+
+test('plan tries a patch on the admitted messages too', async () => {
+  await lab.flow({ count: 'Int64', price: EVERYDAY.price[0] });
+  await lab.sql(`INSERT INTO raw.events (message, loaded_at)
+    SELECT concat('{"count":', toString(if(number = 9000, 300, 1)), ',"price":"', if(number = 15000, '1.255', '1.25'), '"}'), now() - 9000 + intDiv(number, 10) FROM numbers(21000)`);
+  await lab.sql('TRUNCATE TABLE lake.events');
+  const narrowed = await lab.drift(['plan', '--out', 'refused', '--retype', 'count:Int8']);
+  expect([narrowed.code, narrowed.stderr]).toEqual([2, expect.stringContaining('--retype count:Int8 is refused')]);
+  await lab.mend(['--retype', 'count:Int16']);
+  expect(await lab.columns()).toMatchObject({ count: 'Int16', price: 'Decimal(38, 4)' });
 });

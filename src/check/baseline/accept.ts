@@ -36,9 +36,7 @@ const isAcceptable = ({ rule }: OpenFinding): boolean => rule.acceptance !== 'ne
 
 /** What is open on a flow; nothing where it has no messages. */
 async function findOpen(run: Run, flow: Flow): Promise<FlowFindings | null> {
-  const { evidence, schema } = await withinTimeout(run, (signal) =>
-    inspectFlow(run, flow, signal, { isDetailed: true }),
-  );
+  const { evidence, schema } = await withinTimeout(run, (signal) => inspectFlow(run, flow, signal, { detail: 'all' }));
   const { inspected, review, filterError, messages, filtering } = evidence;
   if (filterError) throw new DriftError(`the view's filter throws ${filterError}`);
   const open = judge(invocationFor(run, flow), evidence, schema?.evidence).map(({ rule, seen, finding }) => {

@@ -18,7 +18,7 @@ import { findRenames, type Rename } from './paths/renames.js';
 import { Coverage, type Reader, type Unread } from './paths/unread.js';
 import { probeUnverified } from './paths/unverified.js';
 import type { Guide, Profile } from './profile/profile.js';
-import { profileJson } from './profile/profiler.js';
+import { type Detail, profileJson } from './profile/profiler.js';
 import type { Scan } from './scan.js';
 import type { Window } from './window.js';
 
@@ -45,7 +45,7 @@ export async function profileDocument(
   { expected }: Window,
   document: Document,
   readers: Readers,
-  isDetailed: boolean,
+  detail: Detail,
 ): Promise<Profiled> {
   const [{ reading, review }] = readers;
   const tree = ReadTree.of(reading.reads, document);
@@ -56,7 +56,7 @@ export async function profileDocument(
     maps: review.settings.maps,
     accepted: review.baseline?.unread.map(({ path }) => path) ?? [],
   };
-  const profile = await profileJson(scan, { document: document.sql, expected, isDetailed }, guide);
+  const profile = await profileJson(scan, { document: document.sql, expected, detail }, guide);
   return { document, tree, coverage, profile };
 }
 

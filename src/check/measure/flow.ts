@@ -29,6 +29,7 @@ import { withOlderGaps } from './older-gaps.js';
 import { readNeighbours, type Sibling } from './paths/readers.js';
 import type { Reader } from './paths/unread.js';
 import { measureUnrouted } from './paths/unrouted.js';
+import type { Detail } from './profile/profiler.js';
 import { measureDoubledRows } from './rows/doubled-rows.js';
 import { measureDroppedRows } from './rows/dropped-rows.js';
 import { measureStoredRows } from './rows/stored-rows.js';
@@ -45,8 +46,7 @@ export interface MeasureOptions {
   /** A column of the source. */
   readonly by?: string | undefined;
   readonly showValues: boolean;
-  /** For `plan`, which needs every kind of every path. */
-  readonly isDetailed: boolean;
+  readonly detail: Detail;
   /** Also compare the messages with the rows that the target holds. */
   readonly comparesRows?: boolean | undefined;
   /** Leaves the view's filter aside. */
@@ -87,7 +87,7 @@ function breakdownFor(
 async function examineMessages(
   { evidence: opened, scan }: Measurement,
   neighbours: readonly Reader[],
-  isDetailed: boolean,
+  detail: Detail,
 ): Promise<Evidence> {
   const { flow, review, window } = opened;
   const readersWith = (reading: ViewReading): Readers => [
@@ -97,7 +97,7 @@ async function examineMessages(
   const { reading, readOptions, profiles } = await chooseMeaning(flow, opened, async (candidate) => {
     const found: Profiled[] = [];
     for (const document of candidate.documents)
-      found.push(await profileDocument(scan, window, document, readersWith(candidate), isDetailed));
+      found.push(await profileDocument(scan, window, document, readersWith(candidate), detail));
     return found;
   });
   const root = profiles[0]?.profile.root;
@@ -213,7 +213,7 @@ export async function measureFlow(flow: Flow, messages: MessageSource, options: 
     history,
     readings,
     maxMessages: options.maxMessages,
-    isDetailed: options.isDetailed,
+    isDetailed: options.detail === 'all',
     kindFor: (reader: Pick<Reader, 'reading' | 'review'>) => breakdownFor(flow, reader.reading, reader).kind,
   };
   const siblings = neighbours.readers.filter((reader) => neighbours.readings?.includes(reader.reading));
@@ -221,7 +221,7 @@ export async function measureFlow(flow: Flow, messages: MessageSource, options: 
     return { evidence: { ...opened.evidence, filtering: await measureLeftOut(opened, source) }, scan };
   // These run side by side, because much of a small query's time goes to its analysis, on one core.
   const [examined, storedRows, filtering, { dropped, notes }, doubled] = await Promise.all([
-    examineMessages(opened, neighbours.readers, options.isDetailed).then((evidence) =>
+    examineMessages(opened, neighbours.readers, options.detail).then((evidence) =>
       withOlderGaps(evidence, scan, history),
     ),
     options.comparesRows && messages.hasStoredRows ? measureStoredRows(opened.evidence, scan) : undefined,

@@ -9,6 +9,7 @@ import { fullName, sameTable } from '../../model/table.js';
 import type { Evidence, Measurement } from '../measure/evidence.js';
 import type { MeasureOptions } from '../measure/flow.js';
 import { measureFlow } from '../measure/flow.js';
+import type { Detail } from '../measure/profile/profiler.js';
 import { measureSchema } from '../measure/schema.js';
 import { messagesFor } from '../measure/trial.js';
 import type { Invocation } from '../rules/invocation.js';
@@ -19,8 +20,7 @@ import type { Run } from './run.js';
 interface InspectOptions {
   readonly by?: string | undefined;
   readonly showValues?: boolean | undefined;
-  /** For `plan`, which needs every kind of every path. */
-  readonly isDetailed?: boolean;
+  readonly detail?: Detail;
   /** For `check`, which also compares the messages with the target's rows. */
   readonly comparesRows?: boolean;
 }
@@ -75,7 +75,7 @@ async function measureOptionsFor(run: Run, flow: Flow, options: InspectOptions):
     maxMessages: run.limits.maxMessages,
     by: options.by,
     showValues: options.showValues ?? false,
-    isDetailed: options.isDetailed ?? false,
+    detail: options.detail ?? 'findings',
     comparesRows: options.comparesRows,
   };
 }
@@ -119,16 +119,17 @@ export async function inspectFlow(
   return { ...inspection, evidence: { ...evidence, notes } };
 }
 
-/** Measures an edited flow in detail, on the messages of an earlier inspection. */
+/** Measures an edited flow on the messages of an earlier inspection. */
 export async function inspectEdited(
   run: Run,
   { evidence, scan, schema }: Inspection,
   edited: Flow,
+  detail: Detail,
 ): Promise<Inspection> {
   const own = await messagesFor(scan.messages, evidence.flow, edited);
   const madeUp = schema ? await messagesFor(schema.scan.messages, evidence.flow, edited) : null;
   const messages = own.shape ? { real: null, madeUp: own } : { real: own, madeUp };
-  return measureBoth(edited, messages, await measureOptionsFor(run, edited, { isDetailed: true }));
+  return measureBoth(edited, messages, await measureOptionsFor(run, edited, { detail }));
 }
 
 const REPEATED_OPTIONS = {

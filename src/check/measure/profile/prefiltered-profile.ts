@@ -1,5 +1,13 @@
 import { type Path, pathId } from '../../../model/path.js';
-import { emptyNode, growNode, type Kind, type ProfileNode, record } from '../../../model/profile.js';
+import {
+  emptyNode,
+  growNode,
+  type Kind,
+  nodeAt,
+  nodesUnder,
+  type ProfileNode,
+  record,
+} from '../../../model/profile.js';
 import { countOf, NO_MESSAGES } from '../../../model/tally.js';
 import { quoteName } from '../../../sql/quote.js';
 import type { Scan } from '../scan.js';
@@ -56,6 +64,12 @@ function refusedBy(scan: Scan, document: string, prefilter: Prefilter, rows: rea
   ];
 }
 
+/** Compares entries by the place of their keys in a list. Keys that it lacks come last. */
+function inOrderOf(keys: readonly string[]): (left: [string, unknown], right: [string, unknown]) => number {
+  const placeOf = (key: string): number => (keys.includes(key) ? keys.indexOf(key) : keys.length);
+  return ([left], [right]) => placeOf(left) - placeOf(right);
+}
+
 /** The same counts as `profileMessages` gives for what the view reads, and the same nodes for all that is not harmless. */
 export async function profileWithPrefilter(
   scan: Scan,
@@ -94,6 +108,14 @@ export async function profileWithPrefilter(
     for (const [kind, tally] of node.kinds) {
       const known = prefilter.fresh.has(node) ? tally : { ...NO_MESSAGES, longest: tally.longest };
       record(nodeFor(node.path), kind, { ...known, counts: new Map(), occurrences: 0 });
+    }
+  }
+  // New columns come in the order of their keys, which the pilot has for all but the rare ones.
+  for (const { path, children } of descent.isDetailed ? nodesUnder(prefilter.bounds) : []) {
+    const found = nodeAt(profile.root, path)?.children;
+    for (const [segment, node] of [...(found ?? [])].sort(inOrderOf([...children.keys()]))) {
+      found?.delete(segment);
+      found?.set(segment, node);
     }
   }
   const filled = prefilter.counters.flatMap(({ node: { path, kinds } }, index) => {
