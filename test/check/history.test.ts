@@ -21,7 +21,7 @@ const options = (more) => ({
 const spread = (make, hoursAgo, hours, count = 300) =>
   lab.load(
     times(count, (n) => ({ n, ...make(n) })),
-    { loadedAt: `now() - ${hoursAgo * 3600} + (n - min(n) OVER ()) * ${Math.floor((hours * 3600) / count)}` },
+    { loadedAt: `now() - ${hoursAgo * 3600} + intDiv((n - min(n) OVER ()) * ${hours * 3600}, ${count})` },
   );
 
 /** `older` are the producer's states on the days before, oldest first. Each state gives 300 messages. */
@@ -30,14 +30,18 @@ async function produce(older, today) {
   await spread(today, 21, 20);
 }
 
-/** The findings, and then each doubt after a question mark. */
+/** The findings, and then each doubt and each column that is not verified after a question mark. */
 async function verdict(more) {
   const { flows } = await check(options(more));
   expect(
     flows.flatMap(({ reason, notes }) => [reason ?? [], notes.filter((note) => /\([A-Z_]+\)/.test(note))].flat()),
   ).toEqual([]);
   return flows
-    .flatMap(({ findings, doubts = [] }) => [...summarize(findings), ...doubts.map(({ question }) => `? ${question}`)])
+    .flatMap(({ findings, doubts = [] }) => [
+      ...summarize(findings),
+      ...doubts.map(({ question }) => `? ${question}`),
+      ...findings.flatMap(({ rule, column }) => (rule === 'unverified-column' ? `? ${column}` : [])),
+    ])
     .join('; ');
 }
 
@@ -62,6 +66,7 @@ describe('a field', () => {
   const [has, isNull, lacks] = [always({ tip: 2 }), always({ tip: null }), always({})];
   const some = turns({ tip: 2 }, {}, {});
   const flaps = (n) => (Math.floor(n / 50) % 2 ? {} : { tip: 2 });
+  const byDay = (n) => (n % 150 < 75 || n % 5 === 0 ? {} : { tip: 2 });
   cases({ tip: 'Int64' }, {}, [
     ['null since before the window', [has, isNull], isNull, 'presence-drop tip'],
     ['optional, and now always null', [some], isNull, 'presence-drop tip'],
@@ -71,6 +76,10 @@ describe('a field', () => {
     ['null, with nothing older', [], isNull, '? why tip is missing in 300 messages'],
     ['gone after a few, with nothing older', [], from(20, has, lacks), '? why tip is missing in 280 messages'],
     ['coming and going as ever', [flaps], flaps, '? why tip is missing in 150 messages'],
+    ['null as ever', [isNull], isNull, ''],
+    ['optional, and rarer', [turns({ tip: 2 }, { tip: 2 }, {})], turns({ tip: 2 }, {}, {}, {}, {}), ''],
+    ['optional, with hours of its own', [byDay, byDay], byDay, ''],
+    ['optional, and away for the first time', [some], byDay, '? why tip is missing in 180 messages'],
     ['optional as ever', [some], some, ''],
     ['new, and optional', [lacks, some], some, ''],
     ['mended before the window', [has, isNull], has, ''],
@@ -106,6 +115,13 @@ describe('a field', () => {
     expect(await verdict()).toBe('presence-drop tip');
   });
 
+  test('may be missing in bursts that the older sample has not met', async () => {
+    await lab.flow({ n: 'Int64', tip: 'Int64' });
+    for (const hoursAgo of [100, 50]) await spread(from(25_000, has, lacks), hoursAgo, 0.01, 27_000);
+    await spread(turns(...times(12, () => ({ tip: 2 })), {}), 21, 20, 1300);
+    expect(await verdict()).toBe('? why tip is missing in 100 messages');
+  });
+
   test('is looked up in a part of a large batch', async () => {
     await lab.flow({ n: 'Int64', tip: 'Int64' });
     await spread(has, 100, 0, 3000);
@@ -121,23 +137,24 @@ describe('a computed column', () => {
       'a flag meets a new word',
       [],
       from(200, state('up', 'down'), state('fine', 'down')),
-      '? up in 50 messages with a word that it does not name',
+      '? up in 50 messages with text that the view does not name',
     ],
     [
       'a flag met it before the window',
       [state('up', 'down')],
       state('up', 'fine', 'down'),
-      '? up in 100 messages with a word that it does not name',
+      '? up in 100 messages with text that the view does not name',
     ],
+    ['a flag for a rare word', [state('down', 'idle')], state('down', 'idle'), ''],
     ['a flag meets the words that it always did', [state('up', 'down')], state('up', 'down', 'down'), ''],
   ]);
+  const pages = (name) => (n) => ({ url: `/${n % 3 ? 'item' : name}/${n}` });
+  cases({ pays: ['Bool', `${text('url')} LIKE '/pay/%'`] }, {}, [
+    ['free text has what a flag looks for', [pages('pay')], pages('pay'), ''],
+    ['it no longer has', [pages('pay')], pages('buy'), '? pays in 300 messages with text that the view does not name'],
+  ]);
   cases({ rate: ['Int64', `intDivOrZero(${int('km')}, ${int('hours')})`] }, {}, [
-    [
-      'a divisor is zero',
-      [],
-      from(200, always({ km: 9, hours: 3 }), always({ km: 9, hours: 0 })),
-      '? why rate is blank in 100 messages',
-    ],
+    ['a divisor is zero', [], from(200, always({ km: 9, hours: 3 }), always({ km: 9, hours: 0 })), '? rate'],
     ['a quotient is zero', [], always({ km: 1, hours: 3 }), ''],
   ]);
   cases({ ends: ['DateTime', `toDateTime(${int('start')} + ${int('length')})`] }, {}, [
@@ -153,12 +170,7 @@ describe('a computed column', () => {
   const plain = always({ url: '/' });
   cases({ ref: ['String', `extract(${text('url')}, 'ref=([a-z]+)')`] }, {}, [
     ['a pattern stops matching for the first time', [links], from(150, links, plain), 'presence-drop ref'],
-    [
-      'a pattern has stopped matching before',
-      [links, plain, links],
-      from(150, links, plain),
-      '? why ref is blank in 225 messages',
-    ],
+    ['a pattern has stopped matching before', [links, plain, links], from(150, links, plain), '? ref'],
   ]);
 });
 
@@ -173,13 +185,8 @@ describe('a join', () => {
     ['misses none', [lot('1', '8')], lot('1'), ''],
   ]);
   cases({ label: ['String', 'lots.label'], note: ['String', 'lots.note'] }, { tail: `LEFT ${table('lots', 'lot')}` }, [
-    [
-      'on the left has found nothing since before the window',
-      [lot('1')],
-      lot('9'),
-      'presence-drop label; ? why note is blank in 300 messages',
-    ],
-    ['on the left finds rows with a blank', [lot('1')], lot('4'), '? why note is blank in 300 messages'],
+    ['on the left has found nothing since before the window', [lot('1')], lot('9'), 'presence-drop label; ? note'],
+    ['on the left finds rows with a blank', [lot('1')], lot('4'), '? note'],
     ['on the left finds its rows', [lot('1', '4')], lot('1', '4'), ''],
   ]);
   cases(
@@ -213,6 +220,7 @@ describe('a filter', () => {
     ],
     ['some producers send a blank', [], from(150, kind('in'), kind('in', '')), '? why the view leaves out 75 messages'],
     ['leaves out what it always did', [kind('in', 'ping')], kind('in', 'ping', 'ping'), ''],
+    ['leaves out a kind, and the window is all there is', [], kind('in', 'ping'), ''],
     ['kinds take turns', [kind('in'), kind('sweep')], from(150, kind('in'), kind('sweep')), ''],
     [
       'takes a rare kind, and none today',
@@ -270,7 +278,8 @@ describe('a filter', () => {
       { n: 2, way: 'in' },
     ]);
     expect(await verdict({ sample })).toBe('? why the view leaves out 1 message');
-    await produce([], kind('in', 'ping'));
+    await produce([], from(150, kind('in'), kind('in', 'ping')));
+    expect(await verdict()).toBe('? why the view leaves out 75 messages');
     await accept(options());
     expect(await verdict()).toBe('');
   });

@@ -1,5 +1,6 @@
 // Tells a value that stops coming from one that was always optional. docs/rules.md has the thresholds.
 import { countOf, filterTally, NO_MESSAGES, seriesOf, type Tally } from '../../model/tally.js';
+import type { Coverage } from './history.js';
 import { CHANCE } from './paths/renames.js';
 
 /** The messages that could have had a value, and those among them that lack it. */
@@ -7,7 +8,7 @@ export interface Gaps {
   readonly expected: Tally;
   readonly missing: Tally;
   /** The same for a sample of the messages from before the window, where there are any. */
-  readonly older?: (Pick<Gaps, 'expected' | 'missing'> & { readonly isWhole: boolean }) | undefined;
+  readonly older?: (Pick<Gaps, 'expected' | 'missing'> & Coverage) | undefined;
 }
 
 /** What chance would give this seldom is no finding yet, but is not called verified either. */
@@ -20,6 +21,8 @@ const CLEARLY_MORE = 5;
 const COMMON = 0.1;
 /** How many values must have failed to come before a common one counts as gone. */
 const LEAST_OVERDUE = 50;
+/** From so many, it is at least in doubt. */
+const LEAST_DUE = 5;
 /** A sample of older messages can miss gaps that are rarer than this. */
 const LEAST_SHARE = 0.01;
 
@@ -27,6 +30,8 @@ const LEAST_SHARE = 0.01;
 interface Counts {
   readonly all: number;
   readonly missing: number;
+  /** Where its messages count for fewer separate looks than there are of them. */
+  readonly looks?: number | undefined;
 }
 
 const shareOf = ({ all, missing }: Counts): number => (all > 0 ? missing / all : 0);
@@ -43,7 +48,9 @@ function periodsOf({ expected, missing }: Gaps): Counts[] {
 
 /** The periods before the window, from when the value was first sent. */
 function olderPeriodsOf({ older }: Gaps): Counts[] {
-  const periods = older ? periodsOf(older).filter(({ all }) => all > 0) : [];
+  const periods = (older ? periodsOf(older) : [])
+    .map((counts, index) => ({ ...counts, looks: older?.looks[index] }))
+    .filter(({ all }) => all > 0);
   const first = periods.findIndex(({ all, missing }) => missing < all);
   // The period in which it began also has messages from before that.
   return first < 0 ? [] : periods.slice(first > 0 && first < periods.length - 1 ? first + 1 : first);
@@ -59,6 +66,11 @@ export const contrast = (one: Counts, other: Counts): number =>
   logLikelihood(one) + logLikelihood(other) - logLikelihood(total([one, other]));
 
 const isBeyondChance = (one: Counts, other: Counts): boolean => contrast(one, other) > -Math.log(CHANCE);
+
+/** Whether these periods would have shown what makes up such a share of the messages, even if it comes in bursts. */
+export function wouldHaveShown(share: number, periods: readonly Pick<Counts, 'all' | 'looks'>[]): boolean {
+  return (1 - share) ** periods.reduce((sum, { all, looks = all }) => sum + Math.min(all, looks), 0) < SUSPICIOUS;
+}
 
 /** The messages in the periods before the first gap. */
 function unbrokenRun(periods: readonly Counts[]): number {
@@ -98,11 +110,12 @@ function sharpestRise(periods: readonly Counts[], leastShare: number): readonly 
   return best;
 }
 
-/** Whether the value was in no message of a period in which it was due, and then came again. */
-function stayedAway(periods: readonly Counts[]): boolean {
+/** How often the value was in no message of a period in which it was due, and then came again. */
+function absencesIn(periods: readonly Counts[]): number {
   const before = periods.slice(0, periods.findLastIndex(({ all, missing }) => missing < all) + 1);
   const usual = 1 - shareOf(total(before));
-  return before.some(({ all, missing }) => missing === all && usual * all >= 10);
+  const isAbsent = before.map(({ all, missing }) => missing === all && usual * all >= 10);
+  return isAbsent.filter((absent, period) => absent && !isAbsent[period - 1]).length;
 }
 
 /** The period from which a common value is in no message, if it has never stayed away before. */
@@ -111,7 +124,7 @@ function goneSince(periods: readonly Counts[], leastBefore = LEAST_BEFORE): numb
   const [before, since] = [total(periods.slice(0, from)), total(periods.slice(from))];
   const usual = 1 - shareOf(before);
   const isGone = before.all >= leastBefore && usual >= COMMON && usual * since.all >= LEAST_OVERDUE;
-  return isGone && !stayedAway(periods) && isBeyondChance(before, since) ? from : null;
+  return isGone && absencesIn(periods) === 0 && isBeyondChance(before, since) ? from : null;
 }
 
 /** Whether the window's gaps last, and there was a time before when nearly all messages had the value. */
@@ -124,12 +137,14 @@ function roseSince(older: readonly Counts[], periods: readonly Counts[], isDesig
   if (spared.all > since.all / 4) return false;
   const earlier = [...older, ...periods.slice(0, firstGap)];
   return earlier.some((_, index) => {
-    const before = total(earlier.slice(0, index + 1));
+    const run = earlier.slice(0, index + 1);
+    const before = total(run);
     const least = isDesigned && before.missing > 0 ? 1 - RARELY : Math.max(LEAST_SHARE, CLEARLY_MORE * shareOf(before));
     return (
       before.all >= LEAST_BEFORE &&
       shareOf(before) <= RARELY &&
       shareOf(since) >= least &&
+      wouldHaveShown(shareOf(since), run) &&
       isBeyondChance(before, since)
     );
   });
@@ -150,7 +165,7 @@ export function droppedInWindow(gaps: Gaps, isDesigned = false): Tally {
   const [older, periods] = [olderPeriodsOf(gaps), periodsOf(gaps)];
   if (comebacksIn(periods) >= 2 || comebacksIn(older) >= 2) return NO_MESSAGES;
   if (beganLate(periods)) return missing;
-  const gone = isDesigned || stayedAway([...older, ...periods]) ? null : goneSince(periods);
+  const gone = isDesigned || absencesIn([...older, ...periods]) > 0 ? null : goneSince(periods);
   const range = sharpestRise(periods, isDesigned ? 1 - RARELY : 0) ?? (gone === null ? null : [gone, periods.length]);
   if (!range) return NO_MESSAGES;
   // A change seldom falls on the edge of a period, so a neighbour that has more gaps than usual belongs to it.
@@ -171,24 +186,34 @@ export function droppedIn(gaps: Gaps, { isDesigned = false } = {}): Tally {
   return countOf(inWindow) === 0 && droppedBefore(gaps, isDesigned) ? gaps.missing : inWindow;
 }
 
-/** Whether a value is in no message, or for a part of the window is half as common as it was. */
+/** Whether the older messages are too few to say how many of the window's would have the value, or some were due. */
+function mayBeDue({ older, expected }: Gaps): boolean {
+  const before = total(older ? periodsOf(older) : []);
+  return before.all < LEAST_BEFORE || (1 - shareOf(before)) * countOf(expected) >= LEAST_DUE;
+}
+
+/**
+ * Whether a value is in no message, has begun to be missing, or has all but gone for a while. An optional one may get
+ * rarer, and may keep hours of its own.
+ */
 export function isUnsteady(gaps: Gaps): boolean {
   const [older, periods] = [olderPeriodsOf(gaps), periodsOf(gaps)];
   const { all, missing } = total(periods);
-  if (missing === 0 || missing === all) return missing > 0;
+  if (missing === 0 || missing === all) return missing > 0 && mayBeDue(gaps);
   const series = [...older, ...periods];
-  return periods.some((_, from) =>
-    periods.slice(from).some((_, length) => {
+  const keepsHours = absencesIn(older) >= 2;
+  return periods.some((_, from) => {
+    const earlier = [series.slice(0, older.length + from), older.slice(0, 1)].map(total);
+    return periods.slice(from).some((_, length) => {
       const during = total(periods.slice(from, from + length + 1));
-      const others = [series.slice(0, older.length + from), older.slice(0, 1)].map(total);
-      return others.some((before) => {
-        const hasHalved = 1 - shareOf(during) <= (1 - shareOf(before)) / 2;
-        const hasBegun = before.missing === 0 && during.missing > 0;
+      return earlier.some((before) => {
+        const hasFaded = !keepsHours && 1 - shareOf(during) <= (1 - shareOf(before)) / 10;
+        const hasBegun = shareOf(before) <= RARELY && shareOf(during) > CLEARLY_MORE * shareOf(before);
         // The best of so many comparisons is more often a fluke than one would be.
-        return (hasHalved || hasBegun) && contrast(before, during) > -Math.log(SUSPICIOUS / 10);
+        return (hasFaded || hasBegun) && contrast(before, during) > -Math.log(SUSPICIOUS / 10);
       });
-    }),
-  );
+    });
+  });
 }
 
 /** Whether the first messages, of the older ones or else of the window, all have the value. */

@@ -204,6 +204,7 @@ export async function measureFlow(flow: Flow, messages: MessageSource, options: 
     filter,
     document: main.sql,
     start: window.start,
+    periodSeconds: window.periodSeconds,
     // On a cluster the catalog counts one shard, and a mapping with no view keeps its messages in the target.
     isAll:
       flow.cluster === null && flow.mapping.kind === 'view' && (flow.source.totalRows ?? Infinity) <= window.received,

@@ -8,45 +8,49 @@ import type { Scan } from './scan.js';
 /** Each range starts this many hours before the window. They fall on different times of day, and days of the week. */
 const HOURS_BACK = [840, 350, 165, 77, 37, 17, 7];
 const MESSAGES_A_RANGE = 500;
+/** They are picked from a span as long as a period of the window, if that has no more rows than this. */
+const ROWS_A_SPAN = 20_000;
 /** Messages with one load time are read all or not at all, so a batch of this size is passed over. */
 const LARGEST_BATCH = 200_000;
+
+/** How much of the past the sample shows. */
+export interface Coverage {
+  /** The sample has every message of those weeks. */
+  readonly isWhole: boolean;
+  /**
+   * For each period, the most that its messages count for as separate looks at the topic. A span that is shorter than a
+   * period of the window may lie within one producer's burst, so it is one look.
+   */
+  readonly looks: readonly number[];
+}
 
 /** The sample. Its slices are those of the window, with periods of its own, oldest first. */
 export interface Older {
   readonly received: Scan;
   /** Those that the view's filter admits. */
   readonly admitted: Scan;
-  /** The sample has every message of those weeks. */
-  readonly isWhole: boolean;
+  readonly coverage: Coverage;
 }
 
-/** The oldest load times of a range, each with its number of messages. */
-interface RangeRow {
+/** The oldest messages of a range. */
+interface Span {
+  readonly first: number;
+  readonly last: number;
+  /** The sample takes one message in so many. */
+  readonly stride: number;
+  /** About the load times of those. */
   readonly times: readonly number[];
-  readonly counts: readonly number[];
-  readonly total: number;
-}
-
-/** The load time of each message that the sample takes from a range, and one in how many it takes. */
-function spanOf({ times, counts, total }: RangeRow): { times: number[]; stride: number; isWhole: boolean } {
-  let [size, batches] = [0, 0];
-  for (const count of counts) {
-    if (size >= MESSAGES_A_RANGE || size + count >= LARGEST_BATCH) break;
-    [size, batches] = [size + count, batches + 1];
-  }
-  const stride = Math.max(1, Math.floor(size / MESSAGES_A_RANGE));
-  const each = times
-    .slice(0, batches)
-    .flatMap((time, index) => new Array<number>(Math.ceil((counts[index] ?? 0) / stride)).fill(time));
-  return { times: each, stride, isWhole: size === total && stride === 1 };
+  /** The range has no other messages. */
+  readonly isAll: number;
 }
 
 interface WindowFacts {
   /** SQL for the view's filter, and for a message's text. */
   readonly filter: string | null;
   readonly document: string;
-  /** Its first load time. */
+  /** Its first load time, and the length of its periods. */
   readonly start: number;
+  readonly periodSeconds: number;
   /** It has every row of the source. */
   readonly isAll: boolean;
 }
@@ -71,10 +75,8 @@ export class History {
   }
 
   /** One query, which reads the load time alone. */
-  private async pick(): Promise<Older | null> {
+  private findSpans(timeColumn: string): Promise<Span[]> {
     const { all, window } = this;
-    const { timeColumn, locator } = all.messages;
-    if (timeColumn === null || all.messages.window === null || window.isAll) return null;
     const starts = [...HOURS_BACK, 0].map((hours) => window.start - hours * 3600);
     const ranges = HOURS_BACK.map((_, index) => {
       const oldest = all
@@ -82,27 +84,45 @@ export class History {
         .select(`${all.time} AS _drift_time`, `ORDER BY ${quoteName(timeColumn)} LIMIT ${LARGEST_BATCH}`);
       return `SELECT ${index} AS _drift_range, _drift_time FROM (${oldest})`;
     });
-    const rows = await all.rows<RangeRow>(`SELECT arraySlice(_drift_batches.1, 1, ${MESSAGES_A_RANGE}) AS times,
-        CAST(arraySlice(_drift_batches.2, 1, ${MESSAGES_A_RANGE}), 'Array(UInt32)') AS counts, toUInt32(arraySum(_drift_batches.2)) AS total
-      FROM (SELECT sumMap([_drift_time], [toUInt64(1)]) AS _drift_batches FROM (${ranges.join(' UNION ALL ')}) GROUP BY _drift_range)`);
-    const spans = rows.map(spanOf);
-    const times = spans.flatMap((span) => span.times).sort((left, right) => left - right);
-    if (times.length === 0) return null;
+    const nth = (row: number): string => `_drift_all[least(${row}, length(_drift_all))]`;
+    return all.rows<Span>(`WITH arrayFilter(_drift_t -> _drift_t <= last, _drift_all) AS _drift_span
+      SELECT _drift_all[1] AS first,
+        toUInt32(greatest(${nth(MESSAGES_A_RANGE)}, least(first + ${window.periodSeconds}, ${nth(ROWS_A_SPAN)}))) AS last,
+        toUInt32(greatest(1, intDiv(length(_drift_span), ${MESSAGES_A_RANGE}))) AS stride,
+        arrayFilter((_drift_t, _drift_nth) -> _drift_nth % stride = 0, _drift_span, arrayEnumerate(_drift_span)) AS times,
+        length(_drift_span) = length(_drift_all) AS isAll
+      FROM (SELECT arraySort(groupArray(_drift_time)) AS _drift_all FROM (${ranges.join(' UNION ALL ')}) GROUP BY _drift_range)
+      WHERE length(_drift_span) < ${LARGEST_BATCH} ORDER BY first`);
+  }
+
+  private async pick(): Promise<Older | null> {
+    const { all, window } = this;
+    const { timeColumn, locator } = all.messages;
+    if (timeColumn === null || all.messages.window === null || window.isAll) return null;
+    const spans = await this.findSpans(timeColumn);
+    if (spans.length === 0) return null;
 
     const identity = locator
       ? Object.values(locator).map((column) => `ifNull(${quoteName(column)}, 0)`)
       : window.document;
-    const picks = spans.flatMap(({ times: [first, ...rest], stride }) => {
+    const picks = spans.map(({ first, last, stride }) => {
       const thinned = stride > 1 ? ` AND cityHash64(${identity}) % ${stride} = 0` : '';
-      return first === undefined ? [] : `(${this.between(first, (rest.at(-1) ?? first) + 1)}${thinned})`;
+      return `(${this.between(first, last + 1)}${thinned})`;
     });
     // A period starts with each span, and the other periods share the messages evenly.
+    const times = spans.flatMap((span) => span.times);
     const shares = SLICE_SIZES.period - spans.length;
-    const even = Array.from({ length: shares }, (_, index) => times[Math.floor((index * times.length) / shares)]);
-    const edges = new Set([...spans.flatMap((span) => span.times.slice(0, 1)), ...even]);
-    const period = `arrayCount(_drift_edge -> ${all.time} >= _drift_edge, [${[...edges]}]) - 1`;
+    const even = Array.from({ length: shares }, (_, index) => times[Math.floor((index * times.length) / shares)] ?? []);
+    const edges = [...new Set([...spans.map(({ first }) => first), ...even.flat()])].sort((one, other) => one - other);
+    const period = `arrayCount(_drift_edge -> ${all.time} >= _drift_edge, [${edges}]) - 1`;
     const received = all.where(picks.join(' OR ')).slicedBy(`${all.slice} + ${period}`);
-    return { received, admitted: this.admittedOf(received), isWhole: spans.every(({ isWhole }) => isWhole) };
+    const brief = spans.filter(({ first, last, isAll }) => !isAll && last - first < window.periodSeconds);
+    const looksFrom = (edge: number): number => {
+      const span = brief.find(({ first, last }) => edge >= first && edge <= last);
+      return span ? Number(edge === span.first) : Infinity;
+    };
+    const isWhole = spans.every(({ isAll, stride }) => isAll && stride === 1);
+    return { received, admitted: this.admittedOf(received), coverage: { isWhole, looks: edges.map(looksFrom) } };
   }
 
   /** `null` where there are no older messages, or the server cannot answer, as where today's view throws on them. */

@@ -35,7 +35,7 @@ export async function withOlderGaps(evidence: Evidence, scan: Scan, history: His
       : null;
   const withOlder = <Asked extends Question & Gaps>(one: Asked): Asked => {
     const answers = found?.answers.get(one);
-    return found && answers ? { ...one, older: { ...gapsIn(answers), isWhole: found.older.isWhole } } : one;
+    return found && answers ? { ...one, older: { ...gapsIn(answers), ...found.older.coverage } } : one;
   };
 
   const documents = [];
@@ -53,6 +53,9 @@ export async function withOlderGaps(evidence: Evidence, scan: Scan, history: His
     ...evidence,
     documents,
     blanks: blanks.map(withOlder),
-    words: words.map((one) => ({ ...one, older: found?.answers.get(one) })),
+    words: words.map((one) => {
+      const answers = found?.answers.get(one);
+      return found && answers ? { ...one, older: { answers, ...found.older.coverage } } : one;
+    }),
   };
 }

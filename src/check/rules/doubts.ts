@@ -2,11 +2,14 @@
 import { distinctBy } from '../../model/distinct.js';
 import type { Doubt } from '../../model/finding.js';
 import { formatPath, startsWith } from '../../model/path.js';
+import { nodesMatching, tallyOf } from '../../model/profile.js';
 import { addTallies, countOf, type Tally } from '../../model/tally.js';
 import { plural } from '../../model/text.js';
+import type { DocumentEvidence } from '../measure/document.js';
 import { isUnsteady } from '../measure/drops.js';
 import type { Evidence } from '../measure/evidence.js';
-import { newWordsIn } from '../measure/loss/words.js';
+import { doubtfulWordsIn } from '../measure/loss/words.js';
+import { isValue, type Presence } from '../measure/paths/presence.js';
 import { gapsOfKind, kindsToJudge, openPresences, topmost, unexcused } from './presence.js';
 import { presenceDrop } from './presence-drop.js';
 import { rowsDropped } from './rows-dropped.js';
@@ -37,8 +40,16 @@ function aboutRows({ filtering, dropped }: Evidence): Doubt[] {
   ];
 }
 
+const isInSomeElements = ({ profile }: DocumentEvidence, { paths, expected, missing }: Presence): boolean =>
+  countOf(missing) === countOf(expected) &&
+  paths.some((path) => nodesMatching(profile.root, path).some((node) => countOf(tallyOf(node, isValue)) > 0));
+
 function aboutPaths(evidence: Evidence, reported: readonly Observation[]): Doubt[] {
-  const unsteady = evidence.documents.flatMap(openPresences).flatMap((presence) => {
+  // Every message may have some element that lacks an optional key.
+  const presences = evidence.documents.flatMap((document) =>
+    openPresences(document).filter((one) => one.older || !isInSomeElements(document, one)),
+  );
+  const unsteady = presences.flatMap((presence) => {
     const [path] = presence.paths;
     // A path that one kind of message never has is no doubt, unless no kind has it.
     const isNowhere = countOf(presence.missing) === countOf(presence.expected);
@@ -55,24 +66,18 @@ function aboutPaths(evidence: Evidence, reported: readonly Observation[]): Doubt
   );
 }
 
-function aboutColumns({ blanks, words }: Evidence, reported: readonly Observation[]): Doubt[] {
-  const found = [
-    ...blanks.flatMap(({ output: { name }, missing }) =>
-      doubt(name, missing, (messages) => `why ${name} is blank in ${messages}`),
-    ),
-    ...words.flatMap((one) =>
-      doubt(
-        one.output.name,
-        newWordsIn(one),
-        (messages) => `${one.output.name} in ${messages} with a word that it does not name`,
-      ),
-    ),
-  ];
-  const open = found.filter(({ column }) => !reported.some((one) => one.column === column));
-  return distinctBy(
-    open.sort((left, right) => right.count - left.count),
-    ({ column }) => column ?? '',
-  );
+/** A column that is blank for some messages is not here, since it counts as an `unverified-column`. */
+function aboutWords({ words }: Evidence, reported: readonly Observation[]): Doubt[] {
+  const found = words.flatMap((one) => {
+    const { name } = one.output;
+    if (reported.some(({ column }) => column === name)) return [];
+    return doubt(
+      name,
+      doubtfulWordsIn(one),
+      (messages) => `${name} in ${messages} with text that the view does not name`,
+    );
+  });
+  return distinctBy(found, ({ column }) => column ?? '');
 }
 
 /** Those about rows come first. What a rule reports is no doubt, even once it is accepted. */
@@ -84,6 +89,6 @@ export function doubtsIn(evidence: Evidence): Doubt[] {
     column,
     count: evidence.inspected,
   }));
-  const aboutValues = [...untaken, ...aboutPaths(evidence, reported), ...aboutColumns(evidence, reported)];
+  const aboutValues = [...untaken, ...aboutPaths(evidence, reported), ...aboutWords(evidence, reported)];
   return [...aboutRows(evidence), ...aboutValues.sort((left, right) => right.count - left.count)];
 }

@@ -50,7 +50,7 @@ function droppedPaths(evidence: Evidence, document: DocumentEvidence): Observati
   }));
 }
 
-function blankedColumns(evidence: Evidence): Observation[] {
+export function blankedColumns(evidence: Evidence): Observation[] {
   const drops = evidence.blanks
     .filter(({ isFair }) => !isFair)
     .map((blank) => ({

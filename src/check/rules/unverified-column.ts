@@ -1,6 +1,7 @@
 import { distinctBy } from '../../model/distinct.js';
 import { countOf } from '../../model/tally.js';
 import type { Output } from '../view/read-view.js';
+import { blankedColumns } from './presence-drop.js';
 import type { Observation, Rule } from './rule.js';
 
 const doubtAbout = ({ name }: Output, detail: string): Observation => ({
@@ -15,17 +16,20 @@ const UNFOLLOWED =
 export const unverifiedColumn: Rule = {
   id: 'unverified-column',
   severity: 'info',
-  find: ({ reading, unjudged, blanks }) =>
-    distinctBy(
+  find: (evidence) => {
+    const { reading, unjudged, blanks } = evidence;
+    const lost = blankedColumns(evidence).map(({ column }) => column);
+    return distinctBy(
       [
         ...reading.outputs.filter(({ isUnverified }) => isUnverified).map((output) => doubtAbout(output, UNFOLLOWED)),
         ...unjudged.map((output) => doubtAbout(output, 'drift cannot compare what it stores with the message')),
         ...blanks
-          .filter(({ missing }) => countOf(missing) > 0)
+          .filter(({ missing, output }) => countOf(missing) > 0 && !lost.includes(output.name))
           .map(({ output }) =>
             doubtAbout(output, 'it is blank for some messages, and drift cannot tell whether that is meant'),
           ),
       ],
       ({ column }) => column ?? '',
-    ),
+    );
+  },
 };

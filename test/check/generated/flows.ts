@@ -43,6 +43,13 @@ const CHANGES = {
   ),
 };
 
+/** The first event of the window, given the first that has the change. */
+export const WINDOWS = {
+  'has every event': () => 0,
+  'starts just before the change': (from) => from - 20,
+  'starts after the change': (from) => from + 20,
+};
+
 function fieldChanges(key) {
   const own = Object.entries(FIELDS[key].changes).map(([name, field]) => [name, { key, field }]);
   const any = [
@@ -65,6 +72,7 @@ export const flows = fc
     pick: fc.nat(9999),
     from: fc.integer({ min: EVENTS * 0.4, max: EVENTS * 0.8 }),
     share: fc.constantFrom(1, 1, 0.5),
+    window: fc.constantFrom(...Object.keys(WINDOWS)),
   })
   .map(({ isAboutField, pick, ...flow }) => {
     const choices = isAboutField ? flow.keys.flatMap(fieldChanges) : Object.entries(CHANGES);
@@ -75,7 +83,7 @@ export const flows = fc
 const readingOf = (flow, key) => FIELDS[key].readings[flow.reading % FIELDS[key].readings.length];
 
 export const describeFlow = (flow) =>
-  `${flow.shape}, ${flow.engine}, filter ${flow.filter}, ${flow.keys.map((key) => readingOf(flow, key)[1]('m', key)).join(', ')}: ${flow.changeName} in ${flow.share * 100}% from ${flow.from}`;
+  `${flow.shape}, ${flow.engine}, filter ${flow.filter}, ${flow.keys.map((key) => readingOf(flow, key)[1]('m', key)).join(', ')}: ${flow.changeName} in ${flow.share * 100}% from ${flow.from}, the window ${flow.window}`;
 
 /** The columns of lake.events, each with its type and its expression. */
 export function columnsOf(flow, json = 'message') {

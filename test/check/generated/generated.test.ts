@@ -7,7 +7,7 @@ import { check } from '../../../src/index.js';
 import { PASSWORDS } from '../../support/engine.js';
 import { summarize, useLab } from '../../support/lab.js';
 import { SEED } from '../../support/oracle.js';
-import { columnsOf, createFlow, describeFlow, EVENTS, eventsOf, flows } from './flows.js';
+import { columnsOf, createFlow, describeFlow, EVENTS, eventsOf, flows, WINDOWS } from './flows.js';
 
 const lab = useLab({ consumes: false });
 
@@ -36,9 +36,11 @@ const sampled = fc.sample(flows, { seed: SEED, numRuns: COUNT, unbiased: true })
 test.each(sampled.map((flow) => [describeFlow(flow), flow]))('%s', async (_, flow) => {
   await createFlow(lab, flow);
   const events = eventsOf(flow);
+  // An event comes every two minutes, and the window is a day long.
+  const stepsIn = `toInt64(n % ${EVENTS}) - ${WINDOWS[flow.window](flow.from)}`;
   await lab.load(
     events.map(({ message }) => message),
-    { name: flow.shape === 'chain' ? 'envelopes' : 'events', loadedAt: `now() - 37000 + (n % ${EVENTS}) * 60` },
+    { name: flow.shape === 'chain' ? 'envelopes' : 'events', loadedAt: `now() - 86340 + (${stepsIn}) * 120` },
   );
   const isLost = !isDeepStrictEqual(await storedRows(flow), owedRows(flow, events));
 

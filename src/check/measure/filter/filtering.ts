@@ -30,7 +30,7 @@ import {
   spell,
 } from './sorts.js';
 import { comparisonsOf, testsOf } from './tests.js';
-import { addSeries, MISSED, riseOf, sumOf } from './timing.js';
+import { addSeries, comesLate, MISSED, riseOf, sumOf } from './timing.js';
 
 /** Messages of a sort that the view took, which now give no row or fewer. */
 export interface FilterLoss {
@@ -72,6 +72,7 @@ export interface FilterRequest {
 const MOST_KNOWN_SORTS = 200;
 /** A taken sort that is rarer than this can be absent from a window by chance, so the baseline leaves it out. */
 const LEAST_KNOWN_SHARE = 0.05;
+const LEAST_STEPS = 24;
 
 const unverified = (why: string): Filtering => ({
   ...{ seen: NO_MESSAGES, leftOut: NO_MESSAGES, unjoined: NO_MESSAGES, unexplained: NO_MESSAGES },
@@ -140,10 +141,10 @@ async function countWithOlder(
   sorting: Sorting,
   { history, flow, reading }: FilterRequest,
 ): Promise<{ sorts: Sort[]; older: OlderSorts | null }> {
-  const both = await history.query(async ({ received: scan }) => {
+  const both = await history.query(async ({ received: scan, coverage }) => {
     const before = { ...sorting, scan, repairs: [], rows: reading.joinsTables ? joinedRows(scan, flow) : sorting.rows };
     const [sorts = [], older = []] = await countSorts(sorting, before);
-    return { sorts, older: new OlderSorts(before, older, sorts) };
+    return { sorts, older: new OlderSorts(before, older, sorts, coverage) };
   });
   return both ?? { sorts: (await countSorts(sorting)).flat(), older: null };
 }
@@ -158,6 +159,13 @@ async function takesFew(older: OlderSorts, { history, reading }: FilterRequest):
 function hasDoubled(sort: Sort, sorts: readonly Sort[], older: OlderSorts | null): boolean {
   const others = addSeries(sorts.flatMap((one) => (one === sort ? [] : [one.steps])));
   return [riseOf(sort.steps, others), older?.riseOf(sort)].some((rise) => rise?.hasDoubled);
+}
+
+/** With no older messages, the window is all the past that there is. One without a course of time shows none. */
+function isThereThroughout({ steps }: Sort, sorts: readonly Sort[]): boolean {
+  const all = addSeries(sorts.map((one) => one.steps));
+  const isBesideTaken = sorts.some(({ isTaken }) => isTaken);
+  return isBesideTaken && all.filter(Boolean).length >= LEAST_STEPS && !comesLate(steps, all);
 }
 
 async function account(sorting: Sorting, request: FilterRequest): Promise<Filtering> {
@@ -177,11 +185,11 @@ async function account(sorting: Sorting, request: FilterRequest): Promise<Filter
     sort.isTaken ? sumOf(sort.steps) >= LEAST_KNOWN_SHARE * taken : !changes.some((change) => change.sort === sort),
   );
   const rest = open.filter((sort) => !changes.some((change) => change.sort === sort && change.lost === sort));
+  const isUsual = (sort: Sort): boolean =>
+    recorded.isKnown(sort) || (older ? older.isUsual(sort) : !lacksValue(sort) && isThereThroughout(sort, sorts));
   // A shift among known kinds is usual. One towards messages that lack what the view tests may not be.
   const unexplained = rest.filter(
-    (sort) =>
-      !sort.isUnjoined &&
-      (!(recorded.isKnown(sort) || older?.isUsual(sort)) || (lacksValue(sort) && hasDoubled(sort, sorts, older))),
+    (sort) => !sort.isUnjoined && (!isUsual(sort) || (lacksValue(sort) && hasDoubled(sort, sorts, older))),
   );
   const isAsEver = taken === 0 && changes.length + unexplained.length === 0;
   return {

@@ -1,5 +1,7 @@
 // What the messages from before the window say of the sorts that the view leaves out.
 import { addTallies, seriesOf } from '../../../model/tally.js';
+import { wouldHaveShown } from '../drops.js';
+import type { Coverage } from '../history.js';
 import { type Sort, type Sorting, spell } from './sorts.js';
 import { hasStayed, riseOf, type Series, succeeds, sumOf } from './timing.js';
 
@@ -16,6 +18,7 @@ export class OlderSorts {
     readonly sorting: Sorting,
     private readonly older: readonly Sort[],
     private readonly current: readonly Sort[],
+    private readonly coverage: Coverage,
   ) {
     this.taken = older.filter(({ isTaken }) => isTaken);
     this.all = this.seriesOf(() => true);
@@ -39,14 +42,23 @@ export class OlderSorts {
     );
   }
 
-  /** It began to come, and has not gone and come back since, as kinds that take turns do. */
-  isNew(sort: Sort): boolean {
+  /** The step at which it began to come, if it has not gone and come back since, as kinds that take turns do. */
+  private beginOf(sort: Sort): number | undefined {
     const rise = this.riseOf(sort);
-    return rise?.wasStray === true && hasStayed(this.seriesLike(sort).slice(rise.step), this.all.slice(rise.step));
+    const hasBegun = rise?.wasStray && hasStayed(this.seriesLike(sort).slice(rise.step), this.all.slice(rise.step));
+    return hasBegun ? rise.step : undefined;
+  }
+
+  /** A sort that is neither new nor usual may be one that the sample has missed. */
+  isNew(sort: Sort): boolean {
+    const begin = this.beginOf(sort);
+    if (begin === undefined) return false;
+    const before = this.all.slice(0, begin).map((all, period) => ({ all, looks: this.coverage.looks[period] }));
+    return wouldHaveShown(sumOf(this.seriesLike(sort), begin) / sumOf(this.all, begin), before);
   }
 
   isUsual(sort: Sort): boolean {
-    return this.older.some((one) => isSame(one, sort)) && !this.isNew(sort);
+    return this.older.some((one) => isSame(one, sort)) && this.beginOf(sort) === undefined;
   }
 
   gaveWay(old: Sort, sort: Sort): boolean {

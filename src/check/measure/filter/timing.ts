@@ -1,6 +1,6 @@
 // Tells a change in the producer from chance and from the ordinary ups and downs of a topic. A series is a count for
 // each step of the window.
-import { contrast } from '../drops.js';
+import { contrast, SUSPICIOUS } from '../drops.js';
 import { CHANCE } from '../paths/renames.js';
 
 export type Series = readonly number[];
@@ -49,6 +49,10 @@ export function riseOf(
   // A gradual rollout is at its steepest long after it began.
   return rises.find(({ wasStray }) => wasStray) ?? rises[0];
 }
+
+/** Whether the first of `part` comes later among `all` than chance would have it, but for a suspicious fluke. */
+export const comesLate = (part: Series, all: Series): boolean =>
+  (sumOf(all, part.findIndex(Boolean)) / sumOf(all)) ** sumOf(part) < SUSPICIOUS;
 
 /** Messages a step, over the steps in which the topic had any. */
 function rateOf(series: Series, all: Series, from: number, to?: number): number {

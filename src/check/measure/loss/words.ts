@@ -1,12 +1,14 @@
 // A flag, or an `if` on some text, treats every word that it does not name alike. Only a person can say whether that is
 // right for a word that is new.
-import { addTallies, NO_MESSAGES, seriesOf, type Tally } from '../../../model/tally.js';
+import { addTallies, countOf, NO_MESSAGES, seriesOf, type Tally } from '../../../model/tally.js';
 import { perMessage } from '../../view/enclose.js';
 import type { Output } from '../../view/read-view.js';
 import type { Read } from '../../view/reads.js';
 import { type CallTerm, stringOf } from '../../view/term.js';
 import { cannotThrow } from '../../view/throwing.js';
-import { SUSPICIOUS } from '../drops.js';
+import { type Gaps, isUnsteady } from '../drops.js';
+import { comesLate } from '../filter/timing.js';
+import type { Coverage } from '../history.js';
 import type { Answers, Probe } from '../probes.js';
 import { membersOf, soughtBy } from './blanks.js';
 import { inputsOf, type Part } from './parts.js';
@@ -24,7 +26,7 @@ export interface WordProbe extends Probe {
 export interface Words extends WordProbe {
   readonly answers: Answers;
   /** The answers of the messages from before the window. */
-  readonly older?: Answers | undefined;
+  readonly older?: (Coverage & { readonly answers: Answers }) | undefined;
 }
 
 /** SQL for whether a call's first argument is some text that the call names. */
@@ -53,21 +55,30 @@ export function wordProbes(output: Output, parts: readonly Part[], reads: readon
   });
 }
 
-/** Whether the messages have a few words that the expression does not name. */
-export const hasOtherWords = ({ answers }: Words): boolean =>
-  answers.size > Number(answers.has(NAMED)) && answers.size <= MOST_WORDS;
+/** The messages with some text there, and those among them whose text the expression does not name. */
+function unnamedIn(answers: Answers): Gaps {
+  const others = [...answers].flatMap(([word, tally]) => (word === NAMED ? [] : tally));
+  return { expected: addTallies([...answers.values()]), missing: addTallies(others) };
+}
 
-/** The messages with a word that began to come late; all of them, where the named word is in none, old or new. */
-export function newWordsIn(words: Words): Tally {
-  const { answers, older = new Map<number, Tally>() } = words;
-  if (!answers.has(NAMED) && !older.has(NAMED)) return addTallies([...answers.values()]);
-  if (!hasOtherWords(words)) return NO_MESSAGES;
-  const all = [older, answers].flatMap((some) => seriesOf(addTallies([...some.values()])));
-  const sum = (series: readonly number[]): number => series.reduce((total, count) => total + count, 0);
+export const hasOtherWords = ({ answers }: Words): boolean => countOf(unnamedIn(answers).missing) > 0;
+
+/** The messages with a word that began to come late. */
+function lateWordsIn({ answers, older }: Words): Tally {
+  const before: Answers = older?.answers ?? new Map();
+  const all = [before, answers].flatMap((some) => seriesOf(addTallies([...some.values()])));
   const late = [...answers].filter(([word, tally]) => {
-    const series = [older.get(word) ?? NO_MESSAGES, tally].flatMap(seriesOf);
-    const shareSince = sum(all.slice(series.findIndex(Boolean))) / sum(all);
-    return word !== NAMED && shareSince ** sum(series) < SUSPICIOUS;
+    const series = [before.get(word) ?? NO_MESSAGES, tally].flatMap(seriesOf);
+    return word !== NAMED && comesLate(series, all);
   });
   return addTallies(late.map(([, tally]) => tally));
+}
+
+/** The messages with a new word. In text that is no list of words, all the others, where the named one has gone. */
+export function doubtfulWordsIn(words: Words): Tally {
+  const { answers, older } = words;
+  const gaps = { ...unnamedIn(answers), older: older && { ...older, ...unnamedIn(older.answers) } };
+  const isList = answers.size <= MOST_WORDS && (answers.has(NAMED) || older);
+  if (isList) return lateWordsIn(words);
+  return isUnsteady(gaps) ? gaps.missing : NO_MESSAGES;
 }

@@ -30,7 +30,7 @@ interface Reckoning {
   readonly isOpen?: boolean;
 }
 
-const isValue = (kind: Kind): boolean => kind !== 'null';
+export const isValue = (kind: Kind): boolean => kind !== 'null';
 
 /** A count for each slice that is no higher than that of `most`. */
 const cappedBy = (tally: Tally, most: Tally): Tally => subtractTally(tally, subtractTally(tally, most));
