@@ -243,10 +243,10 @@ describe('a filter', () => {
   cases({ bay: 'Int64' }, { tail: `WHERE ${text('plate')} != ''` }, [
     ['its key got an unlike name before the window', [always(plate)], always(tag), 'no-messages; rows-filtered plate'],
     [
-      'its key goes missing on top of the usual messages',
+      'half the producers dropped its key before the window',
       [always(plate)],
       turns(plate, { bay: 1 }),
-      '? why the view leaves out 150 messages',
+      'rows-filtered plate',
     ],
     [
       'more and more lack its key',
@@ -261,6 +261,12 @@ describe('a filter', () => {
       'rows-filtered plate',
     ],
   ]);
+  test('messages without its key come on top of the usual ones', async () => {
+    await lab.flow({ n: 'Int64', bay: 'Int64' }, { tail: `WHERE ${text('plate')} != ''` });
+    await spread(always(plate), 48, 20);
+    await spread(turns(plate, { bay: 1 }), 21, 20, 600);
+    expect(await verdict()).toBe('? why the view leaves out 300 messages');
+  });
   const qty = (...values) => turns(...values.map((one) => ({ qty: one })));
   cases({}, { tail: `WHERE ${int('qty')} > 0` }, [
     [

@@ -18,10 +18,12 @@ export interface Coverage {
   /** The sample has every message of those weeks. */
   readonly isWhole: boolean;
   /**
-   * For each period, the most that its messages count for as separate looks at the topic. A span that is shorter than a
-   * period of the window may lie within one producer's burst, so it is one look.
+   * For each period, the most that its messages count for as separate looks at the topic. A span that is much shorter
+   * than a period of the window may lie within one producer's burst, so it is one look.
    */
   readonly looks: readonly number[];
+  /** For each period, the topic's messages a second; `null` in such a short span. */
+  readonly rates: readonly (number | null)[];
 }
 
 /** The sample. Its slices are those of the window, with periods of its own, oldest first. */
@@ -53,6 +55,19 @@ interface WindowFacts {
   readonly periodSeconds: number;
   /** It has every row of the source. */
   readonly isAll: boolean;
+}
+
+/** `edges` are the times at which the periods start. */
+function coverageOf(spans: readonly Span[], edges: readonly number[], { periodSeconds }: WindowFacts): Coverage {
+  const periods = edges.flatMap((edge) =>
+    spans.filter(({ first, last }) => edge >= first && edge <= last).map((span) => ({ ...span, edge })),
+  );
+  const isLong = ({ first, last }: Span): boolean => last - first >= periodSeconds / 2;
+  return {
+    isWhole: spans.every(({ isAll, stride }) => isAll && stride === 1),
+    looks: periods.map((one) => (one.isAll || isLong(one) ? Infinity : Number(one.edge === one.first))),
+    rates: periods.map((one) => (isLong(one) ? (one.times.length * one.stride) / (one.last - one.first) : null)),
+  };
 }
 
 export class History {
@@ -116,13 +131,7 @@ export class History {
     const edges = [...new Set([...spans.map(({ first }) => first), ...even.flat()])].sort((one, other) => one - other);
     const period = `arrayCount(_drift_edge -> ${all.time} >= _drift_edge, [${edges}]) - 1`;
     const received = all.where(picks.join(' OR ')).slicedBy(`${all.slice} + ${period}`);
-    const brief = spans.filter(({ first, last, isAll }) => !isAll && last - first < window.periodSeconds);
-    const looksFrom = (edge: number): number => {
-      const span = brief.find(({ first, last }) => edge >= first && edge <= last);
-      return span ? Number(edge === span.first) : Infinity;
-    };
-    const isWhole = spans.every(({ isAll, stride }) => isAll && stride === 1);
-    return { received, admitted: this.admittedOf(received), coverage: { isWhole, looks: edges.map(looksFrom) } };
+    return { received, admitted: this.admittedOf(received), coverage: coverageOf(spans, edges, window) };
   }
 
   /** `null` where there are no older messages, or the server cannot answer, as where today's view throws on them. */

@@ -117,9 +117,10 @@ function suspectDamage(sort: Sort, sorts: readonly Sort[], past: Past, sorting: 
   }
   const isNew = (past.taken.length > 0 || past.older?.isNew(sort)) && !past.isKnown(sort);
   if (isNew && sumOf(sort.steps) >= LEAST_SHARE * sumOf(old)) {
+    const displacesOld = olds.length === 0 || (past.older?.isNew(sort) && past.older.keepsVolume(sort));
     return {
       ...suspicion,
-      confirm: (keys) => (!isMissing || olds.length === 0 || keys.some(standsIn) ? sort : undefined),
+      confirm: (keys) => (!isMissing || displacesOld || keys.some(standsIn) ? sort : undefined),
     };
   }
   if (!isMissing || (!rise && olds.length > 0)) return undefined;

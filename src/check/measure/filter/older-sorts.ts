@@ -1,5 +1,5 @@
 // What the messages from before the window say of the sorts that the view leaves out.
-import { addTallies, seriesOf } from '../../../model/tally.js';
+import { addTallies, SLICE_SIZES, seriesOf } from '../../../model/tally.js';
 import { wouldHaveShown } from '../drops.js';
 import type { Coverage } from '../history.js';
 import { type Sort, type Sorting, spell } from './sorts.js';
@@ -7,6 +7,8 @@ import { hasStayed, riseOf, type Series, succeeds, sumOf } from './timing.js';
 
 const isSame = (one: Sort, other: Sort): boolean =>
   one.isTaken === other.isTaken && one.isUnjoined === other.isUnjoined && spell(one) === spell(other);
+
+const countIn = (sorts: readonly Sort[]): number => sumOf(sorts.map(({ steps }) => sumOf(steps)));
 
 /** Each series here has the periods of the older messages, and then those of the window. */
 export class OlderSorts {
@@ -57,6 +59,14 @@ export class OlderSorts {
     return wouldHaveShown(sumOf(this.seriesLike(sort), begin) / sumOf(this.all, begin), before);
   }
 
+  /** Whether a new sort came at the cost of the others: the topic is about as busy as it was before. */
+  keepsVolume(sort: Sort): boolean {
+    const { received, periodSeconds } = this.sorting.window;
+    const rates = this.coverage.rates.slice(0, this.beginOf(sort)).flatMap((rate) => rate ?? []);
+    const growth = received / (periodSeconds * SLICE_SIZES.period) / (sumOf(rates) / rates.length);
+    return Math.abs(growth - 1) <= countIn([sort]) / countIn(this.current) / 2;
+  }
+
   isUsual(sort: Sort): boolean {
     return this.older.some((one) => isSame(one, sort)) && this.beginOf(sort) === undefined;
   }
@@ -67,8 +77,7 @@ export class OlderSorts {
 
   /** How many taken messages the window would have at their older share; 0 where they have stayed away before. */
   dueInWindow(): number {
-    const countOf = (sorts: readonly Sort[]): number => sumOf(sorts.map(({ steps }) => sumOf(steps)));
     const taken = this.seriesOf(({ isTaken }) => isTaken);
-    return hasStayed(taken, this.all) ? (countOf(this.current) * countOf(this.taken)) / countOf(this.older) : 0;
+    return hasStayed(taken, this.all) ? (countIn(this.current) * countIn(this.taken)) / countIn(this.older) : 0;
   }
 }
