@@ -32,7 +32,10 @@ export function loadPlainMessages(sandbox: Sandbox, topic: string, options: Inpu
   return withScratchFolder(async (folder) => {
     const brokers = options.brokers ?? (options.sample === undefined ? brokersOfEnvironment() : undefined);
     const input = await openInput({ ...options, brokers }, folder);
-    if (!input) throw new DriftError('There are no messages to go by. Give --sample FILE or --brokers LIST.');
+    if (!input)
+      throw new DriftError(
+        'There are no messages to go by. Give --sample FILE or --brokers LIST, or --schema FILE for Avro or Protobuf.',
+      );
     return new Loader(sandbox, folder, new Schemas({})).load(input, {
       columns: [{ name: 'message', type: 'String' }],
       messageColumn: 'message',

@@ -16,6 +16,7 @@ export function formatScaffold({
   raw,
   target,
   columns,
+  parsing,
   inspected,
   findings,
   notes,
@@ -43,15 +44,16 @@ export function formatScaffold({
       .slice(0, MOST_FINDINGS)
       .map(
         ({ rule, message, count, location }) =>
-          `${message}: ${plural(count, 'message')}${location ? `, see ${location}` : ''} (${rule})`,
+          `${message}${parsing ? '' : `: ${plural(count, 'message')}`}${location ? `, see ${location}` : ''} (${rule})`,
       ),
     ...(open.length > MOST_FINDINGS ? [`and ${plural(open.length - MOST_FINDINGS, 'more finding')}`] : []),
     ...notes,
   ];
   return [
-    [topic, ...[kafka, raw, target].map(fullName)].join(' → '),
-    ...section(`Columns, from ${plural(inspected, 'message')}`, columnLines),
+    [topic, ...(parsing ? [kafka, target] : [kafka, raw, target]).map(fullName)].join(' → '),
+    ...section(`Columns, from ${parsing ? 'the schema' : plural(inspected, 'message')}`, columnLines),
     ...section('Not in a column', left),
+    ...section('Before you apply it', parsing?.steps ?? []),
     ...section('Wrote', files),
   ]
     .map(printable)

@@ -16,39 +16,33 @@ const RAW_COLUMNS = {
   _topic: 'LowCardinality(String)',
   _row_created: 'DateTime DEFAULT nowInBlock()',
 };
-const CARRIED = ['_timestamp_ms', '_topic', '_row_created'] as const;
+export const CARRIED = ['_timestamp_ms', '_topic', '_row_created'] as const;
 
 // A message has no timestamp where its producer or its broker is very old.
-const RAW_VALUES = `message, _key, _offset, _partition, ifNull(_timestamp_ms, now64(3)) AS _timestamp_ms, _topic,
-  nowInBlock() AS _row_created`;
+const CARRIED_VALUES = 'ifNull(_timestamp_ms, now64(3)) AS _timestamp_ms, _topic, nowInBlock() AS _row_created';
 
 const viewOn = (table: TableName): TableName => ({ ...table, name: `${table.name}_mv` });
 
-export const tablesOf = ({ kafka, raw, target }: FlowLayout): TableName[] => [
-  kafka,
-  raw,
-  target,
-  viewOn(raw),
-  viewOn(kafka),
-];
+export const tablesOf = ({ kafka, raw, target }: FlowLayout, hasRaw: boolean): TableName[] =>
+  hasRaw ? [kafka, raw, target, viewOn(raw), viewOn(kafka)] : [kafka, target, viewOn(kafka)];
 
 /** The first line of the migration, by which a folder shows that it has this flow already. */
 export const headingOf = ({ target }: FlowLayout): string => `Written by drift scaffold for ${fullName(target)}.`;
 
-/** The views come last and go first, so where one is there without the three tables it is someone else's. */
-function namesAreFree(layout: FlowLayout, mark: string): Precondition {
-  const tables = tablesOf(layout);
+/** The views come last and go first, so where one is there without the tables it is someone else's. */
+function namesAreFree(layout: FlowLayout, mark: string, hasRaw: boolean): Precondition {
+  const tables = tablesOf(layout, hasRaw);
   const names = tables.map(({ database, name }) => `(${quoteString(database)}, ${quoteString(name)})`);
   const own = `countIf(comment = ${quoteString(mark)})`;
   return {
     problem: `a table or view of ${fullName(layout.target)} exists that this migration did not create`,
-    violations: `SELECT count() > if(${own} = 3, 5, ${own}) FROM system.tables
+    violations: `SELECT count() > if(${own} = ${hasRaw ? 3 : 2}, ${tables.length}, ${own}) FROM system.tables
         WHERE database IN (${quoteList(tables.map(({ database }) => database))})
             AND (database, name) IN (${names.join(', ')})`,
   };
 }
 
-export function newFlowMigration(layout: FlowLayout, { columns, shared }: Extraction): Migration {
+export function newFlowMigration(layout: FlowLayout, { columns, shared, parsing }: Extraction): Migration {
   const { topic, group, collection, kafka, raw, target, cluster } = layout;
   const digest = createHash('sha256').update(
     JSON.stringify([topic, group, columns.map(({ name, type }) => [name, type])]),
@@ -86,29 +80,56 @@ export function newFlowMigration(layout: FlowLayout, { columns, shared }: Extrac
   const consumer = `Kafka(${quoteName(collection)})\nSETTINGS
     kafka_topic_list = ${quoteString(topic)},
     kafka_group_name = ${quoteString(group)},
-    kafka_format = 'RawBLOB'`;
-  const typed = [...columns.map(({ name, type }) => [name, type]), ...CARRIED.map((name) => [name, RAW_COLUMNS[name]])];
-  const items = [...columns.map(({ name, expression }) => `${expression} AS ${quoteName(name)}`), ...CARRIED];
+    ${(parsing?.settings ?? ["kafka_format = 'RawBLOB'"]).join(',\n    ')}`;
+  const typed = [
+    ...columns.map(({ name, type, comment }) => [name, comment ? `${type} COMMENT ${quoteString(comment)}` : type]),
+    ...CARRIED.map((name) => [name, RAW_COLUMNS[name]]),
+  ];
+  const items = columns.map(({ name, expression }) =>
+    expression === quoteName(name) ? expression : `${expression} AS ${quoteName(name)}`,
+  );
+  const typedTable = table(target, 'The typed columns.', typed, byMonthOf('_timestamp_ms'));
+  const start = 'Consuming starts here, once the rest is in place.';
 
   return {
     name: `create_${target.name}`,
-    header: [headingOf(layout)],
+    header: [headingOf(layout), ...(parsing?.steps ?? [])],
     guard: [
-      guardStep([namesAreFree(layout, mark)], 'Guard: nothing else has taken one of the five names.', {
-        isOpening: true,
-      }),
-    ],
-    steps: [
-      table(kafka, 'The consumer, which hands on each message whole.', [['message', 'String']], consumer),
-      table(
-        raw,
-        'Every message as it came, to check and to backfill from.',
-        Object.entries(RAW_COLUMNS),
-        byMonthOf('_row_created'),
+      guardStep(
+        [namesAreFree(layout, mark, !parsing)],
+        `Guard: nothing else has taken one of the ${parsing ? 'three' : 'five'} names.`,
+        {
+          isOpening: true,
+        },
       ),
-      table(target, 'The typed columns.', typed, byMonthOf('_timestamp_ms')),
-      view(raw, target, 'From messages to columns.', `${shared ? `WITH ${shared} ` : ''}SELECT ${items.join(', ')}`),
-      view(kafka, raw, 'Consuming starts here, once the rest is in place.', `SELECT ${RAW_VALUES}`),
     ],
+    steps: parsing
+      ? [
+          table(
+            kafka,
+            'The consumer, which parses each message.',
+            parsing.columns.map(({ name, type }) => [name, type]),
+            consumer,
+          ),
+          typedTable,
+          view(kafka, target, start, `SELECT ${items.join(', ')}, ${CARRIED_VALUES}`),
+        ]
+      : [
+          table(kafka, 'The consumer, which hands on each message whole.', [['message', 'String']], consumer),
+          table(
+            raw,
+            'Every message as it came, to check and to backfill from.',
+            Object.entries(RAW_COLUMNS),
+            byMonthOf('_row_created'),
+          ),
+          typedTable,
+          view(
+            raw,
+            target,
+            'From messages to columns.',
+            `${shared ? `WITH ${shared} ` : ''}SELECT ${[...items, ...CARRIED].join(', ')}`,
+          ),
+          view(kafka, raw, start, `SELECT message, _key, _offset, _partition, ${CARRIED_VALUES}`),
+        ],
   };
 }

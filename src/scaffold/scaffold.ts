@@ -24,7 +24,17 @@ import { headingOf, newFlowMigration, tablesOf } from './migration.js';
 import { rehearseNewFlow } from './rehearsal.js';
 
 type SharedOption =
-  'url' | 'user' | 'password' | 'config' | 'sample' | 'brokers' | 'maxMessages' | 'signal' | 'onProgress';
+  | 'url'
+  | 'user'
+  | 'password'
+  | 'config'
+  | 'sample'
+  | 'brokers'
+  | 'schema'
+  | 'schemaRegistry'
+  | 'maxMessages'
+  | 'signal'
+  | 'onProgress';
 
 interface ScaffoldOptions extends LayoutOptions, Pick<ScanOptions, SharedOption> {
   /** The folder of migrations to write into. */
@@ -50,7 +60,9 @@ async function checkPlace(layout: FlowLayout, options: ScaffoldOptions): Promise
   if (earlier) throw new DriftError(`${earlier.path} creates ${fullName(layout.target)} already. ${advice}`);
   if (options.url === undefined) return undefined;
   const catalog = await withDeployment({ ...options, topic: [] }, async (deployment) => deployment.catalog);
-  const taken = catalog.tables.find((table) => tablesOf(layout).some((name) => sameTable(name, table)));
+  const taken = catalog.tables.find((table) =>
+    tablesOf(layout, options.schema === undefined).some((name) => sameTable(name, table)),
+  );
   if (taken) throw new DriftError(`${fullName(taken)} exists already. ${advice}`);
   return catalog;
 }
@@ -110,6 +122,9 @@ async function design(
 /** Writes the migration of a new flow, with columns that have been tried on every one of the given messages. */
 export async function scaffold(options: ScaffoldOptions): Promise<Scaffold> {
   const layout = layOutFlow(options);
+  const { schema } = options;
+  if (schema !== undefined && (options.sample ?? options.brokers) !== undefined)
+    throw new DriftError('Give one of --schema, --sample and --brokers: each takes the place of the others.');
   const maxMessages =
     options.maxMessages === undefined ? undefined : parseLimits({ maxMessages: options.maxMessages }).maxMessages;
   const { settings } = await (await loadReviews(options)).reviewOf(layout.target);
@@ -117,16 +132,25 @@ export async function scaffold(options: ScaffoldOptions): Promise<Scaffold> {
   const { extraction, migration, evidence } = await withSandbox(
     { ...server, signal: options.signal },
     async (sandbox) => {
+      const review = { settings, baseline: null };
+      if (schema !== undefined)
+        return (await import('./declared-flow.js')).designFromSchema(sandbox, layout, review, { ...options, schema });
       const messages = await loadPlainMessages(sandbox, layout.topic, { ...options, maxMessages });
-      return design(sandbox, messages, layout, { settings, baseline: null }, options);
+      if (messages.writers?.length)
+        throw new DriftError('The sample is Avro, which only a Kafka table can parse. Give its .avsc with --schema.');
+      return design(sandbox, messages, layout, review, options);
     },
   );
   const findings = judge({ handle: layout.topic, options: [] }, evidence).map(({ finding }) => finding);
   const stalling = findings.find(({ rule }) => rule === 'view-throws');
-  if (stalling) throw new DriftError(`Nothing was written, since ${stalling.message} on these messages.`);
+  if (stalling)
+    throw new DriftError(
+      `Nothing was written, since ${stalling.message} on ${schema === undefined ? 'these messages' : 'this schema'}.`,
+    );
   const files = (await layOutMigrations(options.out, [migration], options.runner)).flat();
   options.signal?.throwIfAborted();
   await writeFiles(files);
   const { inspected, notes } = evidence;
-  return { ...layout, columns: extraction.columns, inspected, findings, notes, files: files.map(({ path }) => path) };
+  const { columns, parsing } = extraction;
+  return { ...layout, columns, parsing, inspected, findings, notes, files: files.map(({ path }) => path) };
 }

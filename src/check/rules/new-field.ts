@@ -54,7 +54,9 @@ export const newField: Rule<NewField> = {
           );
           const all = countLeaves(node) > MOST_NEW_COLUMNS ? ['--add-all'] : [];
           const fix = { ...command('plan', '--add', formatPath(node.path), ...all), label: 'take' };
-          if (holdsValues(node) || isCut) return { ...seen, fix };
+          // The examples of a type that contains itself stop short of its values.
+          const isDeclared = messages.shape !== null && Boolean(messages.writers?.length);
+          if (holdsValues(node) || isCut || isDeclared) return { ...seen, fix };
           return { ...seen, severity: 'info', detail: 'it holds only null, [] or {} so far, so it has no type yet' };
         }),
     ),

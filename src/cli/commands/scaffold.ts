@@ -8,6 +8,8 @@ const OPTIONS = {
   out: { ...single('The folder of migrations to write into'), demandOption: true },
   sample: single('Infer the columns from these messages; - is stdin'),
   brokers: single('Infer the columns from the newest messages of the topic, on these Kafka brokers'),
+  schema: single('Take the columns of an Avro or Protobuf topic from this .avsc or .proto[:Message]'),
+  'schema-registry': single("With --schema: the producer's schema registry [env: SCHEMA_REGISTRY_URL]"),
   'max-messages': single('With --brokers: the most messages to take, or all [default: 10000]'),
   name: single("The name of the flow's tables [default: the topic, with _ for dots and hyphens]"),
   'streams-database': single('The database of the Kafka table [default: streams]'),
@@ -30,6 +32,8 @@ export const scaffoldCommand = (cli: Argv): Argv =>
       command.options(OPTIONS).example(
         examples({
           'From a file': 'scaffold --topic orders --sample orders.ndjson --out migrations',
+          'From a schema':
+            'scaffold --topic orders --schema order.avsc --schema-registry http://registry:8081 --out migrations',
           'From the topic': 'scaffold --topic shop.orders --name orders --brokers kafka:9092 --out migrations',
         }),
       ),

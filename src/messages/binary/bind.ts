@@ -3,7 +3,15 @@
 // as it is or as a list for each field.
 import { parseType, type ScalarType, type SqlType } from '../../sql/types.js';
 import type { TypedColumn } from '../envelopes.js';
-import { type Declared, type Enumeration, entryOf, type Field, type RecordType, type Scalar } from './declared.js';
+import {
+  type Declared,
+  type Enumeration,
+  entryOf,
+  type Field,
+  lastName,
+  type RecordType,
+  type Scalar,
+} from './declared.js';
 
 export interface Member {
   readonly key: string;
@@ -132,7 +140,7 @@ class Binder {
 
   private bindUnion({ branches }: Declared & { kind: 'union' }, slot: Slot): Bound {
     const names = (name: string): boolean => slot.parts.some(({ rest }) => `${rest}.`.startsWith(`${name}.`));
-    const spellings = branches.map(({ name }) => [name, name.slice(name.lastIndexOf('.') + 1)].find(names));
+    const spellings = branches.map(({ name }) => [name, lastName(name)].find(names));
     const areNamed = this.matching === 'Avro' && spellings.some(Boolean);
     return {
       kind: 'union',

@@ -118,6 +118,9 @@ const MAX_LEVELS = 64;
 /** Of a value, which a type that contains itself does not bound. */
 export const MAX_VALUE_LEVELS = 200;
 
+/** A type's name without its namespace or package. */
+export const lastName = (name: string): string => name.slice(name.lastIndexOf('.') + 1);
+
 export const plain = (encoding: string, name: string, ...args: readonly string[]): Scalar => ({
   kind: 'scalar',
   encoding,

@@ -13,6 +13,8 @@ import { about } from './schemas.js';
 export interface SchemaFile {
   /** The file's name without its folder. */
   readonly name: string;
+  /** A .proto and all that it imports, by their names. */
+  readonly texts?: ReadonlyMap<string, string>;
   /** Its schema. Of a .proto that is the message which the option names, else the `preferred` one, else the first. */
   schemaFor(preferred?: string): Schema & { readonly indexes?: readonly number[] };
 }
@@ -49,7 +51,7 @@ export async function readSchemaFile(option: string, formatSchemas: string | und
     const schema = about(`--schema: "${path}"`, () => protoSchemaOf(messageNamed(files, chosen), IDENTITY));
     return { ...schema, indexes: chosen ? indexesOf(files, chosen) : [0] };
   };
-  return { name, schemaFor };
+  return { name, texts: files.texts, schemaFor };
 }
 
 /** Records that are made up from the schema, anew for each table, since what spans a type depends on its column. */

@@ -4,8 +4,9 @@ import { readFile } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { decodeText } from '../../../model/encoding.js';
 import { DriftError, fileProblem } from '../../../model/error.js';
+import { listSome } from '../../../model/text.js';
 import type { BinaryOptions } from '../../decoders/decoder.js';
-import { messageNamed, type ProtoFiles, type ProtoSchema, parseProto, protoSchemaOf } from './schema.js';
+import { type ProtoFiles, type ProtoSchema, parseProto, protoSchemaOf } from './schema.js';
 
 /** The .proto that a Kafka table reads its messages with. */
 export interface TableProto {
@@ -53,6 +54,12 @@ async function findFiles({ table, proto }: BinaryOptions, folder: string | undef
 
 export async function readTableProto(options: BinaryOptions, folder: string | undefined): Promise<TableProto> {
   const files = await findFiles(options, folder);
-  const message = messageNamed(files, options.proto?.message || undefined);
+  const wanted = options.proto?.message;
+  const message = files.messages.find(({ name }) => name === wanted);
+  if (!message) {
+    throw new DriftError(
+      `${options.table} reads the message "${wanted}", and ${files.main} has only ${listSome(files.messages.map(({ name }) => name)) || 'none'}. ClickHouse finds one at the top of the file, named without its package`,
+    );
+  }
   return { files, schema: protoSchemaOf(message, { id: 0, label: null }) };
 }

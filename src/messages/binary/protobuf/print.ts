@@ -1,7 +1,5 @@
 // Writes fields as .proto text.
-import type { Declared, Field } from '../declared.js';
-
-const lastName = (name: string): string => name.slice(name.lastIndexOf('.') + 1);
+import { type Declared, type Field, lastName } from '../declared.js';
 
 /**
  * A field, with the types that it uses defined beside it, so that it needs no import. Where `isProto2`, every single

@@ -155,7 +155,7 @@ export async function openProtobufTable(
     format: 'Protobuf',
     settings: {
       ...parser.settings,
-      format_schema: `${await writeProto(table, insertions, bench.folder)}:${own.root.name}`,
+      format_schema: `${await writeProto(table, insertions, bench.folder)}:${options.proto?.message}`,
     },
     fileOf: joinDelimited,
     blanks: [Buffer.alloc(0)],
