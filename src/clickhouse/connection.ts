@@ -1,6 +1,6 @@
 /**
  * One ClickHouse: a server or the embedded engine. A statement that it refuses throws `QueryError`.
- * It sends no settings until it has written, because a `readonly = 1` user may not change any.
+ * No statement may rely on a setting of the request, because a `readonly = 1` user may not change any.
  */
 export interface Connection {
   /** The host or the folder, without credentials. */

@@ -4,23 +4,21 @@ import { type ClickHouseClient, ClickHouseLogLevel, createClient } from '@clickh
 import { messageOf } from '../model/error.js';
 import { withoutUrlSecrets } from '../model/secrets.js';
 import { quoteString } from '../sql/quote.js';
+import { type Credentials, clientOptions, settingsIn } from './client-options.js';
 import { type Connection, parseRows } from './connection.js';
 import { ConnectionError, QueryError } from './errors.js';
-
-interface Credentials {
-  readonly user?: string | undefined;
-  readonly password?: string | undefined;
-}
 
 /** The longest delay that Node's timers take, about 24 days. Time limits come from abort signals. */
 const NO_TIMEOUT = 2 ** 31 - 1;
 const GREETING_SECONDS = 15;
-const KILL_SECONDS = 3;
+/** How long to wait for a kill: briefly after an interrupt, and long where the next statement must not overtake it. */
+const KILL_SECONDS = { ASYNC: 3, SYNC: 60 } as const;
 /** A proxy closes a request that is silent for long, so the server is asked to send a header now and then. */
-const KEEP_TALKING = { send_progress_in_http_headers: 1, http_headers_progress_interval_ms: '10000' } as const;
+const KEEP_TALKING = { send_progress_in_http_headers: '1', http_headers_progress_interval_ms: '10000' } as const;
 /** Room for those headers over several days. */
 const MOST_HEADER_BYTES = 16 * 1024 * 1024;
-const DROPPED = /ECONNRESET|EPIPE|socket hang up|aborted/;
+/** The request may have arrived, and the connection was lost or a proxy gave up on it. */
+const DROPPED = /ECONNRESET|EPIPE|ETIMEDOUT|socket hang up|aborted|^status (50[24]|524)/;
 const TURNED_AWAY = /AUTHENTICATION_FAILED|REQUIRED_PASSWORD|UNKNOWN_USER|WRONG_PASSWORD|IP_ADDRESS_NOT_ALLOWED/;
 
 /** Where ClickHouse's own error starts in a body. One that comes after the first rows cannot change the status. */
@@ -32,118 +30,184 @@ function errorIn(body: string, status: number, label: string): Error | null {
   if (reported === undefined) return status < 300 ? null : noAnswer(new Error(`status ${status} ${body}`), label);
   const error = new QueryError(reported);
   if (!TURNED_AWAY.test(error.type)) return error;
-  return new ConnectionError(`Authentication failed at ${label}. Check CLICKHOUSE_USER and CLICKHOUSE_PASSWORD.`);
-}
-
-function noAnswer(error: unknown, label: string): ConnectionError {
-  const reported = error instanceof AggregateError ? messageOf(error.errors[0]) : messageOf(error);
-  const cause = /EPROTO.*(wrong version number|packet length)/.test(reported)
-    ? 'this port does not speak TLS'
-    : withoutUrlSecrets(reported);
-  const advice = /certificate/i.test(cause)
-    ? 'For a private authority, point NODE_EXTRA_CA_CERTS at its certificate.'
-    : 'Check --url: it takes the HTTP port, usually 8123, or 8443 with https.';
   return new ConnectionError(
-    `No answer from ClickHouse at ${label}: ${cause.trim().split('\n')[0]?.slice(0, 200)}. ${advice}`,
+    `Authentication failed at ${label}. Check CLICKHOUSE_USER and CLICKHOUSE_PASSWORD, or the token or certificate.`,
   );
 }
 
-class ServerConnection implements Connection {
+const ADVICE: readonly (readonly [RegExp, string])[] = [
+  [
+    /alert/,
+    'If it wants a client certificate, set CLICKHOUSE_SSL_CERTIFICATE_LOCATION and CLICKHOUSE_SSL_KEY_LOCATION.',
+  ],
+  [/certificate/i, 'For a private authority, point CLICKHOUSE_SSL_CA_LOCATION at its certificate.'],
+  [/^status 40[13]/, 'Check the login, the token or the certificate.'],
+  [/^/, 'Check --url: it takes the HTTP port, usually 8123, or 8443 with https.'],
+];
+
+class NoAnswer extends ConnectionError {
   constructor(
-    private readonly client: ClickHouseClient,
-    readonly label: string,
-    /** Shared by every copy of the connection. Only a user who has written is known to be allowed to send settings. */
-    private readonly user = { mayWrite: false },
-    private readonly signal?: AbortSignal,
-  ) {}
-
-  async rows<Row>(sql: string): Promise<Row[]> {
-    const read = () => this.send(`${sql}\nFORMAT JSONEachRow`);
-    const body = await read().catch((error: unknown) => {
-      if (error instanceof ConnectionError && DROPPED.test(error.message)) return read();
-      throw error;
-    });
-    try {
-      return parseRows<Row>(body);
-    } catch {
-      throw noAnswer(new Error('the answer is not JSON'), this.label);
-    }
-  }
-
-  async execute(sql: string): Promise<string> {
-    const answer = await this.send(sql);
-    this.user.mayWrite ||= /^(CREATE|INSERT|ALTER|DROP)\b/i.test(sql);
-    return answer;
-  }
-
-  until(signal: AbortSignal): Connection {
-    return new ServerConnection(
-      this.client,
-      this.label,
-      this.user,
-      this.signal ? AbortSignal.any([this.signal, signal]) : signal,
-    );
-  }
-
-  close(): Promise<void> {
-    return this.client.close();
-  }
-
-  private async send(query: string): Promise<string> {
-    this.signal?.throwIfAborted();
-    const id = `drift-${randomUUID()}`;
-    let [body, status] = ['', 0];
-    try {
-      const answer = await this.client.exec({
-        query,
-        query_id: id,
-        abort_signal: this.signal,
-        ignore_error_response: true,
-        clickhouse_settings: this.user.mayWrite ? KEEP_TALKING : {},
-      });
-      [body, status] = [await text(answer.stream), answer.http_status_code ?? 200];
-    } catch (error) {
-      if (!this.signal?.aborted) throw noAnswer(error, this.label);
-      // ClickHouse keeps running a query whose client has gone. If the kill fails too, there is nothing more to try.
-      const kill = `KILL QUERY WHERE query_id = ${quoteString(id)} ASYNC`;
-      await this.client
-        .command({ query: kill, abort_signal: AbortSignal.timeout(KILL_SECONDS * 1000) })
-        .catch(() => {});
-      throw this.signal.reason;
-    }
-    const error = errorIn(body, status, this.label);
-    if (error) throw error;
-    return body;
+    label: string,
+    readonly reason: string,
+    advice = ADVICE.find(([pattern]) => pattern.test(reason))?.[1],
+  ) {
+    super(`No answer from ClickHouse at ${label}: ${reason}. ${advice}`);
   }
 }
 
+function noAnswer(error: unknown, label: string): NoAnswer {
+  const reported = error instanceof AggregateError ? messageOf(error.errors[0]) : messageOf(error);
+  if (/EPROTO.*(wrong version number|packet length)/.test(reported))
+    return new NoAnswer(label, 'this port does not speak TLS');
+  const words = /SSL routines:\w*:([^:]+)/.exec(reported)?.[1] ?? withoutUrlSecrets(reported);
+  return new NoAnswer(label, words.trim().split('\n')[0]?.slice(0, 200) ?? '');
+}
+
+const isDropped = (error: unknown): error is NoAnswer => error instanceof NoAnswer && DROPPED.test(error.reason);
+
+const newQueryId = (): string => `drift-${randomUUID()}`;
+
+type Settings = Readonly<Record<string, string>>;
+
+/** Sends one statement, once. */
+async function request(
+  { client, label, settings }: Server,
+  query: string,
+  signal?: AbortSignal,
+  id = newQueryId(),
+): Promise<string> {
+  let [body, status] = ['', 0];
+  try {
+    const answer = await client.exec({
+      query,
+      query_id: id,
+      abort_signal: signal,
+      ignore_error_response: true,
+      clickhouse_settings: settings,
+    });
+    [body, status] = [await text(answer.stream), answer.http_status_code ?? 200];
+  } catch (error) {
+    throw noAnswer(error, label);
+  }
+  const error = errorIn(body, status, label);
+  if (error) throw error;
+  return body;
+}
+
+function rowsIn<Row>(body: string, label: string): Row[] {
+  try {
+    return parseRows<Row>(body);
+  } catch {
+    throw new NoAnswer(label, 'the answer is not JSON');
+  }
+}
+
+interface Server {
+  readonly client: ClickHouseClient;
+  readonly label: string;
+  /** They go with every request. */
+  readonly settings: Settings;
+}
+
+class ServerConnection implements Connection {
+  readonly label: string;
+
+  constructor(
+    private readonly server: Server,
+    private readonly signal?: AbortSignal,
+  ) {
+    this.label = server.label;
+  }
+
+  async rows<Row>(sql: string): Promise<Row[]> {
+    // Under the same id, so that the server refuses the second try if it could not kill the first.
+    const id = newQueryId();
+    const read = () => this.send(`${sql}\nFORMAT JSONEachRow`, id);
+    return rowsIn(
+      await read().catch((error: unknown) => (isDropped(error) ? read() : Promise.reject(error))),
+      this.label,
+    );
+  }
+
+  execute(sql: string): Promise<string> {
+    return this.send(sql, newQueryId());
+  }
+
+  until(signal: AbortSignal): Connection {
+    return new ServerConnection(this.server, this.signal ? AbortSignal.any([this.signal, signal]) : signal);
+  }
+
+  close(): Promise<void> {
+    return this.server.client.close();
+  }
+
+  private async send(query: string, id: string): Promise<string> {
+    this.signal?.throwIfAborted();
+    const start = Date.now();
+    try {
+      return await request(this.server, query, this.signal, id);
+    } catch (error) {
+      if (error instanceof NoAnswer && this.signal?.aborted) {
+        await this.kill(id, 'ASYNC');
+        throw this.signal.reason;
+      }
+      if (!isDropped(error)) throw error;
+      const seconds = Math.round((Date.now() - start) / 1000);
+      await this.kill(id, 'SYNC');
+      const advice =
+        'If a proxy closes silent requests, raise its limit, or give this user send_progress_in_http_headers = 1.';
+      throw new NoAnswer(this.label, `${error.reason} after ${seconds} s`, advice);
+    }
+  }
+
+  /** ClickHouse keeps running a statement whose client has gone. If the kill fails too, there is nothing more to try. */
+  private async kill(id: string, mode: keyof typeof KILL_SECONDS): Promise<void> {
+    const patience = AbortSignal.timeout(KILL_SECONDS[mode] * 1000);
+    await request(this.server, `KILL QUERY WHERE query_id = ${quoteString(id)} ${mode}`, patience).catch(() => {});
+  }
+}
+
+const GREETING = "SELECT 1 AS one, toUInt8(getSetting('readonly')) AS readonly FORMAT JSONEachRow";
+
+/** Makes sure that ClickHouse answers, and adds `KEEP_TALKING` where this user may change those settings. */
+async function greet(server: Server, url: URL): Promise<Server> {
+  const { label } = server;
+  const patience = AbortSignal.timeout(GREETING_SECONDS * 1000);
+  const ask = (settings: Settings) => request({ ...server, settings }, GREETING, patience);
+  try {
+    const answer = await ask(server.settings).catch((error: unknown) =>
+      isDropped(error) ? ask(server.settings) : Promise.reject(error),
+    );
+    const [row] = rowsIn<{ one?: number; readonly?: number } | null>(answer, label);
+    if (row?.one !== 1) throw new NoAnswer(label, 'what answers there is not ClickHouse');
+    if (row.readonly === 1) return server;
+  } catch (error) {
+    if (patience.aborted) throw new NoAnswer(label, `silent for ${GREETING_SECONDS} s`);
+    if (!(error instanceof QueryError && url.search)) throw error;
+    throw new ConnectionError(`ClickHouse at ${label} refuses a parameter of the URL: ${error.message}`);
+  }
+  // A constraint of the user's profile can forbid them too.
+  const settings = { ...KEEP_TALKING, ...server.settings };
+  return ask(settings).then(
+    () => ({ ...server, settings }),
+    () => server,
+  );
+}
+
 /** Connects over HTTP or HTTPS. Credentials in the URL win over the ones given. */
-export async function openServer(url: URL, { user, password }: Credentials): Promise<Connection> {
+export async function openServer(url: URL, credentials: Credentials): Promise<Connection> {
+  const settings = settingsIn(url);
   const client = createClient({
-    url: url.origin,
-    // A proxy may serve ClickHouse under a path. Tables are always named with their database.
-    pathname: url.pathname === '/' ? undefined : url.pathname,
-    username: decodeURIComponent(url.username) || url.searchParams.get('user') || user || 'default',
-    password: decodeURIComponent(url.password) || url.searchParams.get('password') || password || '',
+    ...clientOptions(url, credentials, process.env),
     application: 'drift',
     request_timeout: NO_TIMEOUT,
     max_response_headers_size: MOST_HEADER_BYTES,
     log: { level: ClickHouseLogLevel.OFF },
   });
-  const connection = new ServerConnection(client, url.host);
-  const patience = AbortSignal.timeout(GREETING_SECONDS * 1000);
   try {
-    await Promise.race([
-      connection.rows<{ one?: number } | null>('SELECT 1 AS one').then(([row]) => {
-        if (row?.one !== 1) throw noAnswer(new Error('what answers there is not ClickHouse'), url.host);
-      }),
-      new Promise((_, reject) => {
-        patience.onabort = () => reject(noAnswer(new Error(`silent for ${GREETING_SECONDS} s`), url.host));
-      }),
-    ]);
+    return new ServerConnection(await greet({ client, label: url.host, settings }, url));
   } catch (error) {
-    await connection.close();
+    await client.close();
     throw error;
   }
-  return connection;
 }

@@ -3,10 +3,11 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
-import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { text } from 'node:stream/consumers';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/clickhouse/connect.js';
 import { describeError } from '../../src/clickhouse/errors.js';
+import { KEY_PASSWORD, makeCertificates } from '../support/certificates.js';
 import { PASSWORDS } from '../support/engine.js';
 import { useLab } from '../support/lab.js';
 
@@ -28,18 +29,78 @@ async function opened(options) {
   return connection;
 }
 
-test.skipIf(spawnSync('openssl', ['version']).status !== 0)('TLS needs an authority that Node trusts', async () => {
-  const [key, cert] = ['key.pem', 'cert.pem'].map((name) => join(lab.folder, name));
-  const request = 'req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
-  spawnSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert]);
-  const host = await listening(
-    createTlsServer({ key: readFileSync(key), cert: readFileSync(cert) }, lab.engine.handle),
+/** Greets as the engine does, and leaves every other statement to `handler`. */
+const afterGreeting = (handler) =>
+  serve(async (request, response) =>
+    (await text(request)).includes('AS one') ? response.end('{"one":1,"readonly":0}\n') : handler(request, response),
   );
-  await lab.flow({ id: 'Int64' });
-  const args = ['flows', '--url', `https://${host}`];
-  expect(await lab.drift(args)).toMatchObject({ code: 2, stderr: expect.stringContaining('NODE_EXTRA_CA_CERTS') });
-  expect((await lab.succeed(args, { env: { NODE_EXTRA_CA_CERTS: cert } })).stdout).toContain('lake.events');
-  await expect(connect({ url: `http://${host}` })).rejects.toThrow('8443 with https');
+
+describe.skipIf(spawnSync('openssl', ['version']).status !== 0)('TLS', () => {
+  async function serveTls(options) {
+    const { authority, server, client } = makeCertificates(lab.folder);
+    const [ca, cert, key] = [authority, server.cert, server.key].map((path) => readFileSync(path));
+    const host = await listening(createTlsServer({ ca, cert, key, ...options }, lab.engine.handle));
+    await lab.flow({ id: 'Int64' });
+    const flows = (env) => lab.drift(['flows', '--url', `https://${host}`], { env });
+    return { host, authority, client, flows };
+  }
+
+  test('needs an authority that is trusted', async () => {
+    const { host, authority, flows } = await serveTls();
+    expect(await flows()).toMatchObject({ code: 2, stderr: expect.stringContaining('CLICKHOUSE_SSL_CA_LOCATION') });
+    for (const name of ['CLICKHOUSE_SSL_CA_LOCATION', 'NODE_EXTRA_CA_CERTS'])
+      expect((await flows({ [name]: authority })).stdout).toContain('lake.events');
+    await expect(connect({ url: `http://${host}` })).rejects.toThrow('8443 with https');
+  });
+
+  test('a client certificate is the login of a user without a password', async () => {
+    const { authority, client, flows } = await serveTls({ requestCert: true });
+    const env = { CLICKHOUSE_SSL_CA_LOCATION: authority };
+    expect((await flows(env)).stderr).toContain('CLICKHOUSE_SSL_CERTIFICATE_LOCATION');
+    Object.assign(env, {
+      CLICKHOUSE_SSL_CERTIFICATE_LOCATION: client.cert,
+      CLICKHOUSE_SSL_KEY_LOCATION: client.lockedKey,
+    });
+    expect((await flows(env)).stderr).toContain('CLICKHOUSE_SSL_KEY_PASSWORD');
+    env.CLICKHOUSE_SSL_KEY_PASSWORD = KEY_PASSWORD;
+    expect((await lab.drift(['flows'], { env })).stderr).toContain('https://');
+
+    const logins = new Set();
+    lab.engine.intercept = (_, { headers }) =>
+      logins.add(
+        [headers['x-clickhouse-user'], headers['x-clickhouse-ssl-certificate-auth'], headers.authorization?.[0]].join(),
+      );
+    expect((await flows(env)).stdout).toContain('lake.events');
+    expect((await flows({ ...env, CLICKHOUSE_USER: 'reader', CLICKHOUSE_PASSWORD: PASSWORDS.reader })).code).toBe(0);
+    expect([...logins]).toEqual(['default,on,', ',,B']);
+  });
+});
+
+test('an access token is sent in place of a password, and never printed', async () => {
+  const logins = new Set();
+  const host = await serve((request, response) => {
+    logins.add(request.headers.authorization + request.url.includes('t0ken'));
+    response.writeHead(401).end();
+  });
+  const flows = (url, env) => lab.drift(['flows', '--url', `http://${host}${url}`], { env });
+  const results = [await flows('', { CLICKHOUSE_ACCESS_TOKEN: 't0ken\n' }), await flows('?access_token=t0ken')];
+  expect([...logins]).toEqual(['Bearer t0kenfalse']);
+  for (const { stderr } of results) expect(stderr).toMatch(/^(?!.*t0ken).*Check the login, the token/s);
+  expect((await flows('?access_token=t0ken', { CLICKHOUSE_PASSWORD: 'x' })).stderr).toContain('Give one');
+});
+
+test('settings, roles and the database in the URL go with every request, or are refused', async () => {
+  const connection = await opened({ url: `${lab.engine.url}?max_threads=3&role=a&role=b&database=raw` });
+  let params = null;
+  lab.engine.intercept = (_, request) => {
+    params = new URL(request.url, lab.engine.url).searchParams;
+  };
+  expect(await connection.rows("SELECT toUInt8(getSetting('max_threads')) AS n")).toEqual([{ n: 3 }]);
+  expect([params.getAll('role'), params.get('database')]).toEqual([['a', 'b'], 'raw']);
+  const refusal = (query, login) => expect(connect({ url: `${lab.engine.url}?${query}`, ...login })).rejects;
+  await refusal('secure=true').toThrow(/refuses a parameter of the URL.*UNKNOWN_SETTING/);
+  await refusal('max_threads=3', { user: 'reader', password: PASSWORDS.reader }).toThrow(/of the URL.*READONLY/);
+  for (const name of ['limit', 'read_overflow_mode', 'session_id']) await refusal(`${name}=1`).toThrow(`sets ${name},`);
 });
 
 test('https to a plain port says which port to use', async () => {
@@ -87,15 +148,25 @@ test.each([
   await expect(connect({ url })).rejects.toThrow(/^--url \(or CLICKHOUSE_URL\) must be/);
 });
 
-test('a dropped read is sent again, and a dropped write is not', async () => {
+test('a dropped statement is killed, and then only a read is sent again, under the same id', async () => {
   const connection = await opened({ url: lab.engine.url });
-  let drops = 0;
-  lab.engine.intercept = (_, request) => {
-    if (drops++ % 2 === 0) request.socket.destroy();
+  const sent = [];
+  lab.engine.intercept = (sql, request) => {
+    const id = /drift-[\w-]+/.exec(sql + request.url)[0];
+    sent.push([/^\w+/.exec(sql)[0] + (sql.endsWith(' SYNC') ? ' SYNC' : ''), id]);
+    if (sent.length % 3 === 1) request.socket.destroy();
   };
   expect(await connection.rows('SELECT 7 AS n')).toEqual([{ n: 7 }]);
-  await expect(connection.execute('SELECT 8')).rejects.toThrow('No answer');
-  expect(drops).toBe(3);
+  await expect(connection.execute('SHOW TABLES')).rejects.toThrow(/No answer.* after \d+ s\. If a proxy/);
+  const [read, write] = [sent[0][1], sent[3][1]];
+  expect(sent.join(' ')).toBe(`SELECT,${read} KILL SYNC,${read} SELECT,${read} SHOW,${write} KILL SYNC,${write}`);
+});
+
+test("a statement that runs into a proxy's time limit is killed", async () => {
+  let requests = 0;
+  const host = await afterGreeting((_, response) => response.writeHead(requests++ === 0 ? 504 : 200).end());
+  await expect((await opened({ url: `http://${host}` })).execute('SELECT 1')).rejects.toThrow(/504.*If a proxy/);
+  expect(requests).toBe(2);
 });
 
 test.each([
@@ -103,39 +174,38 @@ test.each([
   '{"exception": "Code: 241. DB::Exception: Memory limit exceeded. (MEMORY_LIMIT_EXCEEDED)"}\n',
   '\r\n__exception__\r\nabcdef\r\nCode: 241. DB::Exception: Memory limit exceeded. (MEMORY_LIMIT_EXCEEDED)\n73 abcdef\r\n__exception__\r\n',
 ])('an error after the first rows is an error (%#)', async (ending) => {
-  let requests = 0;
-  const host = await serve((request, response) =>
-    requests++ === 0 ? lab.engine.handle(request, response) : response.end(`{"n":1}\n${ending}`),
-  );
+  const host = await afterGreeting((_, response) => response.end(`{"n":1}\n${ending}`));
   const connection = await opened({ url: `http://${host}` });
   await expect(connection.rows('SELECT n')).rejects.toMatchObject({ type: 'MEMORY_LIMIT_EXCEEDED' });
 });
 
-test("a writer's statements ask for progress headers, so that a proxy keeps them open, and a reader's do not", async () => {
-  const connection = await opened({ url: lab.engine.url });
-  const asks = [];
-  lab.engine.intercept = (_, request) => asks.push(request.url.includes('send_progress_in_http_headers=1'));
-  await connection.execute('SELECT 1');
-  await connection.execute('CREATE TABLE lake.t (a Int8) ENGINE = Memory');
-  await connection.until(new AbortController().signal).rows('SELECT 1');
-  expect(asks).toEqual([false, false, true]);
+test('a user who may change settings asks for progress headers, so that a proxy keeps a request open', async () => {
+  const asks = async (url, login) => {
+    const connection = await opened({ url: lab.engine.url + url, ...login });
+    const [{ on }] = await connection.rows("SELECT getSetting('send_progress_in_http_headers') AS on");
+    return on;
+  };
+  expect(await asks('')).toBe(true);
+  expect(await asks('', { user: 'reader', password: PASSWORDS.reader })).toBe(false);
+  expect(await asks('?send_progress_in_http_headers=0')).toBe(false);
+  lab.engine.intercept = (_, { url }) => {
+    if (url.includes('progress')) throw new Error('Code: 452. DB::Exception: No. (SETTING_CONSTRAINT_VIOLATION)');
+  };
+  expect(await asks('')).toBe(false);
 });
 
 test('an answer may come after thousands of progress headers', async () => {
-  let requests = 0;
   const progress = Array.from({ length: 3000 }, () => JSON.stringify({ read_rows: '1'.repeat(200) }));
-  const host = await serve((request, response) =>
-    requests++ === 0
-      ? lab.engine.handle(request, response)
-      : response.setHeader('X-ClickHouse-Progress', progress).end('{"n":1}\n'),
+  const host = await afterGreeting((_, response) =>
+    response.setHeader('X-ClickHouse-Progress', progress).end('{"n":1}\n'),
   );
   expect(await (await opened({ url: `http://${host}` })).rows('SELECT n')).toEqual([{ n: 1 }]);
 });
 
 test('a value that looks like an error is a value', async () => {
   const connection = await opened({ url: lab.engine.url });
-  const text = '\nCode: 1. DB::Exception: no';
-  expect(await connection.rows("SELECT '\\nCode: 1. DB::Exception: no' AS text")).toEqual([{ text }]);
+  const value = '\nCode: 1. DB::Exception: no';
+  expect(await connection.rows("SELECT '\\nCode: 1. DB::Exception: no' AS value")).toEqual([{ value }]);
 });
 
 test('an abort stops the wait and kills the query', async () => {

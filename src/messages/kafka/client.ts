@@ -14,9 +14,14 @@ export function causesOf(error: unknown): (Error & { readonly type?: string })[]
 }
 
 const ADVICE: readonly (readonly [RegExp, string])[] = [
-  [/group authorization|access group/i, 'Allow this user to read groups named drift-*, or set KAFKA_GROUP_PREFIX.'],
+  // kafkajs hides a refusal of the group behind its failure to find the coordinator.
+  [
+    /group (authorization|coordinator)|access group/i,
+    'Allow this user to read groups named drift-*, or set KAFKA_GROUP_PREFIX.',
+  ],
   [/SASL|authenticat/i, 'Check KAFKA_SASL_MECHANISM, KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD.'],
   [/certificate/i, 'Check KAFKA_SSL_CA_LOCATION, and the client certificate if the broker wants one.'],
+  [/^Closed connection/, 'Check KAFKA_SECURITY_PROTOCOL, and KAFKA_SASL_USERNAME if the broker wants a login.'],
   [/./, 'Check --brokers, KAFKA_SECURITY_PROTOCOL, and that the addresses which the brokers advertise can be reached.'],
 ];
 

@@ -1,8 +1,6 @@
-import { readFileSync } from 'node:fs';
 import type { KafkaConfig } from 'kafkajs';
+import { type Environment, readTlsFiles } from '../../clickhouse/tls-files.js';
 import { DriftError } from '../../model/error.js';
-
-type Environment = Readonly<Record<string, string | undefined>>;
 
 const PROTOCOLS = ['plaintext', 'ssl', 'sasl_plaintext', 'sasl_ssl'] as const;
 const MECHANISMS = ['plain', 'scram-sha-256', 'scram-sha-512'] as const;
@@ -26,27 +24,17 @@ function choice<Value extends string>(env: Environment, name: string, values: re
   return value;
 }
 
-function pemFile(env: Environment, name: string): Buffer | undefined {
-  const path = env[name];
-  try {
-    return path ? readFileSync(path) : undefined;
-  } catch (error) {
-    // The value is not repeated, since it may be the key itself.
-    throw new DriftError(`${name} must be the path of a PEM file that this user can read.`, { cause: error });
-  }
-}
-
 /** The brokers, with TLS and SASL from the environment. A password goes out in clear only when that is asked for. */
 export function kafkaSettings(
   list: string,
   env: Environment,
 ): Pick<KafkaConfig, 'ssl' | 'sasl'> & { brokers: string[] } {
   const { KAFKA_SASL_USERNAME: username, KAFKA_SASL_PASSWORD: password } = env;
-  const [ca, cert, key] = ['CA', 'CERTIFICATE', 'KEY'].map((part) => pemFile(env, `KAFKA_SSL_${part}_LOCATION`));
-  const implied = username ? 'sasl_ssl' : ca || cert ? 'ssl' : 'plaintext';
+  const tls = readTlsFiles(env, 'KAFKA');
+  const implied = username ? 'sasl_ssl' : tls.ca || tls.cert ? 'ssl' : 'plaintext';
   const protocol = choice(env, 'KAFKA_SECURITY_PROTOCOL', PROTOCOLS) ?? implied;
   const brokers = parseBrokers(list);
-  const ssl = protocol.endsWith('ssl') && { ca, cert, key, passphrase: env.KAFKA_SSL_KEY_PASSWORD };
+  const ssl = protocol.endsWith('ssl') && tls;
   if (!protocol.startsWith('sasl')) return { brokers, ssl };
   if (!username || !password) throw new DriftError('SASL needs both KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD.');
   const mechanism = choice(env, 'KAFKA_SASL_MECHANISM', MECHANISMS) ?? 'plain';
