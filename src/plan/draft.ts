@@ -1,6 +1,7 @@
 import type { Deployment } from '../catalog/deployment.js';
 import type { Change } from '../model/change.js';
 import type { Strategy } from '../model/step.js';
+import { objectionOfServer } from './rehearsal/on-server.js';
 import type { Outcome, Rehearsal } from './rehearsal/rehearsal.js';
 import { asStored } from './rehearsal/spelling.js';
 import { type PlannedMigration, planMigration } from './steps/migration.js';
@@ -22,5 +23,7 @@ export async function draftMigration(
 ): Promise<Draft> {
   const stored = await asStored((await rehearsal.engine()) ?? deployment.connection, change);
   const migration = planMigration(change, stored, deployment.catalog, strategy);
-  return { change, stored, migration, outcome: await rehearsal.tryMigration({ change, stored, migration }, examples) };
+  const rehearsed = await rehearsal.tryMigration({ change, stored, migration }, examples);
+  const objection = rehearsed.status === 'failed' ? null : await objectionOfServer(deployment, change);
+  return { change, stored, migration, outcome: objection ?? rehearsed };
 }

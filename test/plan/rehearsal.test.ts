@@ -110,3 +110,11 @@ test('the plan for a Null target is rehearsed', async () => {
   await lab.load([{ id: 300, tier: 'gold' }]);
   expect((await lab.plan()).stdout).toContain('Rehearsed on the embedded engine');
 });
+
+test('a SELECT that only the embedded engine can run is not written, even where the messages come from a file', async () => {
+  await lab.flow({ id: 'Int64' });
+  // As a release that lacks the function.
+  lab.engine.rewrite = (sql) => sql.replaceAll('parseDateTime64BestEffortOrNull(', 'notInventedYet(');
+  const { up, stdout } = await lab.plan(['--sample', lab.write('s.ndjson', [{ id: 1, at: '2024-01-02T03:04:05Z' }])]);
+  expect([up, stdout]).toEqual([[], expect.stringMatching(/refuses the new SELECT: .*notInventedYet/s)]);
+});
