@@ -8,13 +8,14 @@ import {
 } from '../apply/fingerprint.js';
 import { noRow, type Precondition, someRows } from '../apply/precondition.js';
 import { named, systemTable } from '../catalog/cluster.js';
+import { HIDES_ROWS, hasRowPolicy, planOfRead, rowsAreHidden } from '../catalog/row-policies.js';
 import { CHANGES_ROWS, mutationsQuery } from '../check/measure/rows/mutations.js';
 import { columnTtls } from '../check/measure/rows/ttl.js';
 import type { Connection } from '../clickhouse/connection.js';
 import { forwardOf } from '../model/engine.js';
 import type { Catalog, Flow } from '../model/flow.js';
 import { fullName, isView, sameTable, type Table, type TableName } from '../model/table.js';
-import { quoteList, quoteString, quoteTable } from '../sql/quote.js';
+import { quoteList, quoteString } from '../sql/quote.js';
 import { isInPartitions } from './job.js';
 import { Refusal } from './refusal.js';
 
@@ -50,22 +51,16 @@ export function sameDefinitions(...spellings: readonly [Replayed, ...Replayed[]]
   ];
 }
 
-/** The plan of a query shows a row policy, and a filter from the user's settings, to a user with no other grant. */
-const explain = (table: TableName): string => `EXPLAIN actions = 1 SELECT 1 FROM ${quoteTable(table)}`;
-const HIDES_ROWS = 'row.level|additional.filter';
-
 export const allRowsVisible = (table: TableName): Precondition =>
   noRow(
-    `(${explain(table)})`,
+    `(${planOfRead(table)})`,
     [`match(lower(explain), '${HIDES_ROWS}')`],
-    `a row policy hides rows of ${fullName(table)} from this user. Run the backfill as a user who sees them all`,
+    `${rowsAreHidden(table)}. Run the backfill as a user who sees them all`,
   );
 
 /** Asks as `allRowsVisible` does, in the one way that is open to a read-only user. */
 export async function requireAllRowsVisible(connection: Connection, table: TableName): Promise<void> {
-  const lines = await connection.rows<{ explain: string }>(explain(table));
-  if (lines.some((line) => new RegExp(HIDES_ROWS, 'i').test(line.explain)))
-    throw new Refusal(allRowsVisible(table).problem);
+  if (await hasRowPolicy(connection, table)) throw new Refusal(allRowsVisible(table).problem);
 }
 
 export const mutationsFinished = (table: TableName): Precondition =>

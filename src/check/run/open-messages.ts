@@ -1,12 +1,13 @@
 // The one place that decides where each flow's messages come from.
 import { hasClause, isRollup } from '../../catalog/copies.js';
+import { hasRowPolicy, rowsAreHidden } from '../../catalog/row-policies.js';
 import { topicsOf } from '../../catalog/select.js';
 import type { MessageSource } from '../../messages/message-source.js';
 import { storedMessages } from '../../messages/source-table.js';
-import { DriftError } from '../../model/error.js';
+import { DriftError, Uninspected } from '../../model/error.js';
 import { type Flow, keeperOf } from '../../model/flow.js';
 import { objectsAt } from '../../model/shape.js';
-import { fullName, sameTable } from '../../model/table.js';
+import { fullName, sameTable, type TableName } from '../../model/table.js';
 import { chainedMessages, pathInParent } from './chained-messages.js';
 import type { Run } from './run.js';
 
@@ -15,7 +16,11 @@ export type FlowMessages =
   | { readonly real: MessageSource; readonly madeUp: MessageSource | null }
   | { readonly real: null; readonly madeUp: MessageSource };
 
-function inWindow({ connection, catalog, limits: { since }, options }: Run, flow: Flow): MessageSource {
+async function inWindow(run: Run, flow: Flow, keeper: TableName): Promise<MessageSource> {
+  const { connection, catalog, options } = run;
+  const { since } = run.limits;
+  if (await hasRowPolicy(connection, keeper))
+    throw new Uninspected(`${rowsAreHidden(keeper)}. Run this as a user who sees them all`);
   const window =
     'secondsAgo' in since
       ? { from: catalog.now - since.secondsAgo, description: `last ${since.text}` }
@@ -50,7 +55,8 @@ export function needsTopic(run: Pick<Run, 'catalog'>, flow: Flow): boolean {
 /** The way to open a flow's real messages, by the first case that applies; `null` where it has none. */
 function chooseMessages(run: Run, flow: Flow): Opener | null {
   const { inputs } = run;
-  const stored: Opener | null = keeperOf(flow) && !run.isOffline ? async () => inWindow(run, flow) : null;
+  const keeper = keeperOf(flow);
+  const stored: Opener | null = keeper && !run.isOffline ? () => inWindow(run, flow, keeper) : null;
   if (flow.intake.parent) {
     // A sample and a topic hold what enters the chain, and not what a later table has.
     const parent = parentOf(run, flow);

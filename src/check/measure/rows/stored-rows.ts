@@ -1,3 +1,4 @@
+import { hasRowPolicy, rowsAreHidden } from '../../../catalog/row-policies.js';
 import { isDataError, QueryError } from '../../../clickhouse/errors.js';
 import type { RowGap, StoredRows } from '../../../model/health.js';
 import { fullName } from '../../../model/table.js';
@@ -67,6 +68,7 @@ export async function measureStoredRows(evidence: Evidence, scan: Scan): Promise
     }
   };
   const found = await orNote(BOTH, async () => {
+    if (await hasRowPolicy(scan.messages.connection, flow.storage)) throw new Incomparable(rowsAreHidden(flow.storage));
     const comparison = Comparison.of(evidence, scan);
     if (comparison) return { comparison, ...(await findGap(comparison, notes)) };
     const gap = await measureKeyGap(evidence, scan);
