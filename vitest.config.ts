@@ -17,7 +17,7 @@ export default defineConfig({
         test: {
           name: 'embedded',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/containers/**', 'test/package/**'],
+          exclude: ['test/containers/**', 'test/package/**', 'test/peers/**'],
           globalSetup: 'test/support/broker.ts',
         },
       },
@@ -31,6 +31,7 @@ export default defineConfig({
           hookTimeout: 10 * MINUTE,
         },
       },
+      { extends: true, test: { name: 'peers', include: ['test/peers/*.test.ts'], globalSetup: 'test/peers/setup.ts' } },
       { extends: true, test: { name: 'containers', include: ['test/containers/*.test.ts'] } },
       {
         extends: true,

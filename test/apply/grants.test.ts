@@ -1,5 +1,5 @@
 // The user of docs/ci.md, on an engine that enforces its grants.
-import { mkdirSync, readFileSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { applyOver } from '../../src/apply/apply.js';
@@ -7,12 +7,10 @@ import { grantText, readHeldGrants } from '../../src/apply/grants.js';
 import { openEmbedded } from '../../src/clickhouse/embedded.js';
 import { added, adding, modified, unrehearsed } from '../support/changes.js';
 import { useLab } from '../support/lab.js';
+import { grantsOf } from '../support/users.js';
 
 const lab = useLab({ consumes: false });
-const DOCS = readFileSync(new URL('../../docs/ci.md', import.meta.url), 'utf8');
-const MIGRATOR = [...DOCS.matchAll(/^(GRANT .*) TO drift_migrator;$/gm)].map(([, grant]) =>
-  grant.replace('streams.', 'inbox.'),
-);
+const MIGRATOR = grantsOf('drift_migrator');
 
 /** Opens the test's own data folder, with every right or with just these grants. */
 async function as(grants, work) {

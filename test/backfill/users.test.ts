@@ -1,6 +1,6 @@
 // Users with fewer rights, on an engine that enforces grants and row policies.
 import { once } from 'node:events';
-import { mkdirSync, readFileSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -8,15 +8,11 @@ import { expect, test } from 'vitest';
 import { backfill } from '../../src/backfill/backfill.js';
 import { openEmbedded } from '../../src/clickhouse/embedded.js';
 import { useLab } from '../support/lab.js';
+import { grantsOf } from '../support/users.js';
 import { MAY, SELECT } from './history.js';
 
 const lab = useLab({ consumes: false });
 
-const DOCS = readFileSync(new URL('../../docs/ci.md', import.meta.url), 'utf8');
-const grantsOf = (user) =>
-  [...DOCS.matchAll(new RegExp(`^(GRANT .*) TO ${user};$`, 'gm'))].map(([, grant]) =>
-    grant.replace('streams.', 'inbox.'),
-  );
 const withGrants = (grants) => `<grants>${grants.map((grant) => `<query>${grant}</query>`).join('')}</grants>`;
 
 /** Opens the test's data folder for a user with these entries in users.xml, and serves it over HTTP. */

@@ -7,13 +7,14 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { Session } from 'chdb';
 import { quoteString } from '../../src/sql/quote.js';
+import { openWheel } from '../peers/wheel.js';
 
-/** `reader` has `readonly = 1`. */
-export const PASSWORDS = { default: '', reader: 'only-looking' };
+/** The readers have `readonly = 1`. The last two are for `grants`. */
+export const PASSWORDS = { default: '', reader: 'only-looking', drift_reader: 'looking', drift_migrator: 'writing' };
 
-const REQUEST_OPTIONS = /^(query|query_id|database|default_format|wait_end_of_query|client_protocol_version)$/;
+const REQUEST_OPTIONS = /^(query|query_id|database|role|default_format|wait_end_of_query|client_protocol_version)$/;
 
-function configFor(broker, consumes) {
+function configFor(broker, consumes, more) {
   // A replica on the engine's own `tcp_port` is read in process, so each shard shows the same rows.
   const port = broker.split(':')[1];
   const shard = `<shard><replica><host>127.0.0.1</host><port>${port}</port></replica></shard>`;
@@ -29,17 +30,61 @@ function configFor(broker, consumes) {
       <kafka_poll_timeout_ms>75</kafka_poll_timeout_ms>
       <kafka><session_timeout_ms>3000</session_timeout_ms><heartbeat_interval_ms>400</heartbeat_interval_ms></kafka>
     </kafka></named_collections>
+    ${more}
   </clickhouse>`;
 }
 
-/** With `consumes: false` Kafka tables never join their group, so dropping one does not wait for the broker. */
-export async function startEngine({ broker, consumes = true, compatibility = process.env.DRIFT_TEST_COMPATIBILITY }) {
-  const folder = mkdtempSync(join(tmpdir(), 'drift-test-engine-'));
-  writeFileSync(join(folder, 'config.xml'), configFor(broker, consumes));
+/** The engine has one user, so each of a test's users is a role that it takes on for a request. */
+function usersFor({ grants, policies = '' }) {
+  const listed = (statements) => `<grants>${statements.map((sql) => `<query>${sql}</query>`).join('')}</grants>`;
+  const roles = Object.entries({ everything: ['GRANT ALL ON *.*'], ...grants });
+  return `<clickhouse>
+    <profiles><default/></profiles>
+    <roles>${roles.map(([name, statements]) => `<${name}>${listed(statements)}</${name}>`).join('')}</roles>
+    <users><default>
+      <password></password><networks><ip>::/0</ip></networks><profile>default</profile>
+      ${listed(roles.map(([name]) => `GRANT ${name}`))}<databases>${policies}</databases>
+    </default></users>
+  </clickhouse>`;
+}
+
+/** The release that npm installs, with a session for each request. */
+function openInstalled(folder) {
   const open = () =>
     new Session(join(folder, 'data'), { connectionArgs: [`--config-file=${join(folder, 'config.xml')}`] });
   // The engine shuts down with its last session.
   const keeper = open();
+  return {
+    async run({ role, settings, sql, format }) {
+      const session = open();
+      try {
+        if (role) session.query(`SET ROLE ${role}`);
+        for (const [name, value] of settings) session.query(`SET ${name} = ${quoteString(value)}`);
+        return Buffer.from((await session.queryAsync(sql, { format })).bytes());
+      } finally {
+        session.close();
+      }
+    },
+    close: () => keeper.close(),
+  };
+}
+
+/**
+ * With `consumes: false` Kafka tables never join their group, so dropping one does not wait for the broker. `release`
+ * is an older one of the peers tier. `users` has each user's `grants`, and row `policies` as users.xml spells them.
+ */
+export async function startEngine({
+  broker,
+  consumes = true,
+  compatibility = process.env.DRIFT_TEST_COMPATIBILITY,
+  release = process.env.DRIFT_TEST_RELEASE,
+  users,
+}) {
+  const folder = mkdtempSync(join(tmpdir(), 'drift-test-engine-'));
+  if (users) writeFileSync(join(folder, 'users.xml'), usersFor(users));
+  const usersConfig = users ? `<users_config>${join(folder, 'users.xml')}</users_config>` : '';
+  writeFileSync(join(folder, 'config.xml'), configFor(broker, consumes, usersConfig));
+  const clickhouse = release ? openWheel(release, folder) : openInstalled(folder);
 
   const engine = {
     url: '',
@@ -64,7 +109,7 @@ export async function startEngine({ broker, consumes = true, compatibility = pro
     async stop() {
       server.closeAllConnections();
       server.close();
-      keeper.close();
+      await clickhouse.close();
       rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
     },
   };
@@ -81,19 +126,18 @@ export async function startEngine({ broker, consumes = true, compatibility = pro
       engine.statements.push(sql);
       await engine.intercept(sql, request);
     }
-    const session = open();
-    try {
-      if (compatibility) session.query(`SET compatibility = ${quoteString(compatibility)}`);
-      if (user === 'reader') session.query('SET readonly = 1');
-      for (const [name, value] of params)
-        if (!REQUEST_OPTIONS.test(name)) session.query(`SET ${name} = ${quoteString(value)}`);
+    const bytes = await clickhouse.run({
+      role: users && (params.get('role') ?? (user in users.grants ? user : 'everything')),
+      settings: [
+        ...(compatibility ? [['compatibility', compatibility]] : []),
+        ...(user.endsWith('reader') ? [['readonly', '1']] : []),
+        ...[...params].filter(([name]) => !REQUEST_OPTIONS.test(name)),
+      ],
       // The embedded engine has no distributed DDL.
-      const local = engine.rewrite(sql).replace(/ ON CLUSTER (solo|pair)\b/, '');
-      const result = await session.queryAsync(local, { format: params.get('default_format') ?? 'TabSeparated' });
-      return engine.encode(Buffer.from(result.bytes()), params);
-    } finally {
-      session.close();
-    }
+      sql: engine.rewrite(sql).replace(/ ON CLUSTER (solo|pair)\b/, ''),
+      format: params.get('default_format') ?? 'TabSeparated',
+    });
+    return engine.encode(bytes, params);
   }
 
   const server = createServer(engine.handle).listen(0, '127.0.0.1');

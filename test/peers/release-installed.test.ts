@@ -1,0 +1,5 @@
+import { migratorTests, readerTests, useRelease } from './release-tests.js';
+
+const lab = useRelease();
+readerTests(lab);
+migratorTests(lab);
