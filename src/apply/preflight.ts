@@ -1,5 +1,6 @@
 // What `apply` and `backfill` make sure of before they change anything: one server, and the grants to finish.
 
+import pLimit from 'p-limit';
 import { SERVER_ID } from '../catalog/locks.js';
 import { type Connection, oneRow } from '../clickhouse/connection.js';
 import { QueryError } from '../clickhouse/errors.js';
@@ -50,7 +51,7 @@ export const pauseGrants = (consumers: readonly Consumer[], cluster: string | nu
 
 export async function missingGrants(connection: Connection, grants: readonly Grant[]): Promise<Grant[]> {
   try {
-    const answers = await Promise.all(grants.map((grant) => connection.execute(`CHECK GRANT ${grantText(grant)}`)));
+    const answers = await pLimit(PROBES).map(grants, (grant) => connection.execute(`CHECK GRANT ${grantText(grant)}`));
     return grants.filter((_, index) => !answers[index]?.includes('1'));
   } catch (error) {
     // CHECK GRANT came with release 24.11.

@@ -23,6 +23,7 @@ import { previewBatch } from './preview.js';
 import { FENCE, fenceOf } from './protocol.js';
 import { rebuildPartitions, requireGrantsFor } from './rebuild.js';
 import { Refusal, reasonToRefuse } from './refusal.js';
+import { auditRollups } from './rollups/audit.js';
 import { storedColumns } from './storage.js';
 import { surveyPartitions } from './survey.js';
 import { prepareTask, readWithOrWithoutSettings, type Task, whyWritersMustStop } from './task.js';
@@ -226,6 +227,25 @@ async function previewBatches(
   return outcomes;
 }
 
+/** A run that changes nothing may be the repeat of one that left a rollup stale, and must not call that done. */
+async function withStaleRollups(
+  { connection }: Server,
+  { task: { recipe, rollups }, partitions }: Work,
+  outcomes: PartitionOutcome[],
+  permissions: Permissions,
+): Promise<PartitionOutcome[]> {
+  const changes = ({ changed, newRows, dependents }: PartitionOutcome): boolean =>
+    changed.length + newRows + dependents.length > 0;
+  if (permissions.skipDependents || rollups.length === 0 || outcomes.some(changes)) return outcomes;
+  const audited: PartitionOutcome[] = [];
+  for (const outcome of outcomes) {
+    const batch = ['ready', 'rebuilt'].includes(outcome.status) && partitions.find(({ id }) => id === outcome.id);
+    const dependents = batch ? await auditRollups(connection, rollups, { ...permissions, recipe, batch }) : [];
+    audited.push({ ...outcome, dependents });
+  }
+  return audited;
+}
+
 async function run(servers: readonly Server[], options: BackfillOptions): Promise<BackfillReport> {
   const {
     execute = false,
@@ -240,7 +260,8 @@ async function run(servers: readonly Server[], options: BackfillOptions): Promis
   requireKnown(options, assignments);
 
   let failure: string | null = null;
-  const outcomesOf = async (server: Server, { task, partitions }: Work): Promise<PartitionOutcome[]> => {
+  const outcomesOf = async (server: Server, assigned: Work): Promise<PartitionOutcome[]> => {
+    const { task, partitions } = assigned;
     const asked = partitions.filter(({ id }) => options.all || ids.includes(id));
     // A partition that only the source has was most likely dropped on purpose.
     const isWanted = ({ storedRows }: Partition): boolean => storedRows > 0 || allowNewRows || !options.all;
@@ -254,6 +275,7 @@ async function run(servers: readonly Server[], options: BackfillOptions): Promis
           signal,
           onProgress,
         }));
+      if (failure === null) outcomes = await withStaleRollups(server, assigned, outcomes, permissions);
     };
     if (failure === null) {
       await work().catch((error: unknown) => {

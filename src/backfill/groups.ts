@@ -2,9 +2,10 @@
 import { hashOf, wideHashOf } from '../check/measure/rows/same-row.js';
 import { columnsIn, substitute } from '../check/measure/rows/substitute.js';
 import type { Column, TableName } from '../model/table.js';
-import { quoteTable } from '../sql/quote.js';
+import { quoteString, quoteTable } from '../sql/quote.js';
 import { castTo, typed, type Values, without } from './columns.js';
 import { keyColumn, type Merging } from './merging.js';
+import { asNumber, differsFrom, type IntegerColumn } from './misfits.js';
 import { type Condition, where } from './replay.js';
 import { aliasOf, itemsOf, STORED_AGE, storedValue, unexpired } from './rows.js';
 import { partitionIdOf, storedColumns } from './storage.js';
@@ -16,6 +17,8 @@ export interface GroupSide {
   readonly name: SideName;
   readonly from: string;
   readonly values: Values;
+  /** For `Merging.integers`: what the view gives, before it is converted to the column's type. */
+  readonly given?: Values | undefined;
   readonly filter: readonly Condition[];
 }
 
@@ -114,9 +117,24 @@ function rowsOfGroup({ countsRows, engine, measures }: Merging, merged: Values):
   return `toUInt64(${sums.join(' OR ') || 1})`;
 }
 
+/** SQL for the names of the integer columns that cannot hold a group's values, or their sum. */
+function misfitsOf(merging: Merging, value: Values, merged: Values): string {
+  const names = merging.integers.map((one) => {
+    const { column } = one;
+    const isSum = measureOf(merging, column)?.aggregate.startsWith('sum');
+    const ofRows = `max(${differsFrom(one, value(column), givenOf(merging, one))})`;
+    const ofSum = isSum ? ` OR ${differsFrom(one, merged(column), `sum(toFloat64(${value(column)}))`)}` : '';
+    return `if(${ofRows}${ofSum}, ${quoteString(column.name)}, '')`;
+  });
+  return `arrayFilter(misfit -> misfit != '', [${["''", ...names].join(', ')}])`;
+}
+
+const givenOf = ({ table }: Merging, { column }: IntegerColumn): string => aliasOf(table, column, 'given');
+
 /**
  * A row for each group by these keys, with its `totalOf` and `resultOf` each column, and:
  * - `group_key`, `partition_id`, `day`, and `steady_key` for its keys without the changing ones
+ * - `misfits`, the columns that would not hold its stored or its new values as one row
  * - `stored_rows`, `old_rows` and `new_rows`, for the sides that are given
  */
 export function groupsOf(grouping: Grouping, keys = grouping.merging.keys): string {
@@ -125,12 +143,13 @@ export function groupsOf(grouping: Grouping, keys = grouping.merging.keys): stri
   const columns = storedColumns(table);
   const value: Values = (column) => aliasOf(table, column);
   const merged: Values = (column) => aliasOf(table, column, 'merged');
-  const rows = sides.map(({ name, from, values, filter }) => {
+  const rows = sides.map(({ name, from, values, given, filter }) => {
     const age = name === 'stored' ? STORED_AGE : ['toInt64(0)', 'toUInt64(0)'];
     const items = [
       `materialize('${name}') AS _drift_side`,
       `(${age.join(', ')}) AS _drift_age`,
       ...itemsOf(merging, columns, values),
+      ...merging.integers.map((one) => `${asNumber(given?.(one.column) ?? "''")} AS ${givenOf(merging, one)}`),
     ];
     return `SELECT ${items.join(', ')}\nFROM ${from}${where(...filter, ...unexpired(merging, values))}`;
   });
@@ -138,7 +157,7 @@ export function groupsOf(grouping: Grouping, keys = grouping.merging.keys): stri
   const bySide = [
     `_drift_side AS side, ${groupKeyOf(merging, value, keys)} AS group_key, ${rowsOfGroup(merging, merged)} AS side_rows`,
     `any(${partitionIdOf(table, value)}) AS side_partition, any(${dayOf(merging, value)}) AS side_day`,
-    `any(${groupKeyOf(merging, value, steady)}) AS side_steady_key`,
+    `any(${groupKeyOf(merging, value, steady)}) AS side_steady_key, ${misfitsOf(merging, value, merged)} AS side_misfits`,
     ...columns.map((column) => `${mergeOf(grouping, column, value)} AS ${merged(column)}`),
   ];
   const text = (column: Column): string => textOf(merging, column, merged(column));
@@ -146,6 +165,7 @@ export function groupsOf(grouping: Grouping, keys = grouping.merging.keys): stri
     `multiIf(side = 'new', 2, side = 'old', 0, ${keeps(column, text(column))}, 3, 1)`;
   const byGroup = [
     'group_key, any(side_partition) AS partition_id, any(side_day) AS day, any(side_steady_key) AS steady_key',
+    "arrayDistinct(arrayFlatten(groupArrayIf(side_misfits, side != 'old'))) AS misfits",
     ...[...new Set(sides.map(({ name }) => name))].flatMap((name) => [
       `sumIf(side_rows, side = '${name}') AS ${name}_rows`,
       ...totalColumns(merging).map(

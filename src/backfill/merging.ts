@@ -7,6 +7,7 @@ import { type Column, findColumn, type Table } from '../model/table.js';
 import { quoteName } from '../sql/quote.js';
 import { familyOf, isNumeric, isTemporal, parseType } from '../sql/types.js';
 import { without } from './columns.js';
+import { type IntegerColumn, integerColumns } from './misfits.js';
 import { Refusal } from './refusal.js';
 import { keyParts, type Storage, storedColumns } from './storage.js';
 
@@ -27,6 +28,7 @@ export interface Merging extends Storage {
   readonly compared: readonly Column[];
   /** They say when the row was made, or are random, so no replay gives them again. */
   readonly stamps: readonly Column[];
+  readonly integers: readonly IntegerColumn[];
   /** Nothing adds up: a group is a number of equal rows. */
   readonly countsRows: boolean;
   /** A time among the keys, by which the groups of some days can be told from the rest. */
@@ -34,7 +36,7 @@ export interface Merging extends Storage {
 }
 
 const STAMP = /^(now|today|yesterday|UTCTimestamp|rand|generate|rowNumber|blockNumber)/i;
-const ADDITIVE = /^(count|sum|sumWithOverflow)(If)?$/;
+export const ADDITIVE = /^(count|sum|sumWithOverflow)(If)?$/;
 /** These give one result in whatever order the rows come, but for the last digits of a float. */
 const ORDERLESS = /^(count|sum|min|max|avg|uniq|groupBit|var|stddev|(quantiles?|median)Exact)/;
 
@@ -78,7 +80,8 @@ const sumOf = (column: Column): Measure => ({ column, aggregate: 'sumWithOverflo
 function measuresOfEngine({ table, engine }: Storage, candidates: readonly Column[]): Measure[] {
   const isSumming = engine.name === 'SummingMergeTree';
   const nested = isSumming && candidates.find(({ name }) => /Map\./.test(name));
-  if (nested) throw new Refusal(`it sums the nested column ${nested.name}, which drift cannot compare`);
+  if (nested)
+    throw new Refusal(`it sums the nested column ${nested.name}, which drift cannot compare. Fill it anew by hand`);
   const listed = columnsIn(table, ...engine.args.map(({ text }) => text));
   return candidates.flatMap((column) => {
     const type = parseType(column.type);
@@ -139,6 +142,7 @@ export function mergingOf(storage: Storage, readings: readonly ViewReading[]): M
     measures,
     compared: replacing ? without(columns, columnsIn(table, ...keys)) : compared.map(({ column }) => column),
     stamps,
+    integers: integerColumns(without(fedColumns(table, outputs), stamps), outputs),
     countsRows: isPlain && measures.length === 0,
     timeKey: times.find(({ inPartitionKey }) => inPartitionKey) ?? times[0],
   };

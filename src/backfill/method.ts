@@ -167,6 +167,7 @@ function uncovered(recipe: Recipe, what: string): Refusal {
     flow.otherWriters.length > 0
       ? `${listSome(flow.otherWriters.map(fullName))} wrote them`
       : 'another writer added them',
+    ...(recipe.replacing ? ['they were merged under a wrong key'] : []),
     ...(mayMove(recipe) && recipe.engine.ttl.length > 0 ? ['their mended time is past the TTL'] : []),
   ];
   return new Refusal(`${what} cannot be rebuilt from ${fullName(flow.source)}: ${causes.join(', or ')}`);

@@ -18,10 +18,11 @@ import {
 } from './groups.js';
 import { isInPartitions, type Portion } from './job.js';
 import type { Merging } from './merging.js';
+import { tooNarrow } from './misfits.js';
 import { NO_EFFECTS } from './outcome.js';
 import { Refusal } from './refusal.js';
 import { replay, replaySource } from './replay.js';
-import { replayedValues } from './rows.js';
+import { replayedValues, storedValue } from './rows.js';
 import { storedColumns } from './storage.js';
 
 /** Each group of the stored rows is compared with the group that the view gives now. */
@@ -48,8 +49,8 @@ function groupingOf(portion: Portion, merging: Merging): Grouping {
     if (isRekeyed || overwrite.includes(column.name)) return '0';
     return mayFill(portion, column) ? `NOT ${isBlankText(stored)}` : '1';
   };
-  const sides = [storedSide(recipe.table, [isInPartitions(batch.ids)]), { name: 'new', from, values, filter } as const];
-  return { merging, sides, changing: [], keeps };
+  const replayed = { name: 'new', from, values, given: storedValue, filter } as const;
+  return { merging, sides: [storedSide(recipe.table, [isInPartitions(batch.ids)]), replayed], changing: [], keeps };
 }
 
 /** Conditions on a row of `groupsOf`. */
@@ -78,9 +79,16 @@ export async function judgeTotals(connection: Connection, portion: Portion, merg
   const { isLost, isNew, changes, contradicts } = rulingsOf(portion, merging);
   const columns = totalColumns(merging);
   const count = (condition: string): string => `toFloat64(countIf(${condition}))`;
-  const found = await oneRow<{ lost: number; added: number; changing: number[]; contradicting: number[] }>(
+  const found = await oneRow<{
+    lost: number;
+    added: number;
+    narrow: string[];
+    changing: number[];
+    contradicting: number[];
+  }>(
     connection,
-    `SELECT ${count(isLost)} AS lost, ${count(isNew)} AS added, [${columns.map(changes).map(count).join(', ')}] AS changing,
+    `SELECT ${count(isLost)} AS lost, ${count(isNew)} AS added, groupUniqArrayArray(misfits) AS narrow,
+    [${columns.map(changes).map(count).join(', ')}] AS changing,
     [${merging.compared.map(contradicts).map(count).join(', ')}] AS contradicting
 FROM (\n${groupsOf(groupingOf(portion, merging), trustedKeys(portion, merging))}\n)`,
   );
@@ -90,6 +98,7 @@ FROM (\n${groupsOf(groupingOf(portion, merging), trustedKeys(portion, merging))}
       `${source} does not give ${plural(found.lost, 'group')} of its rows: messages have expired, or another writer added them. If the view now groups them otherwise, name that key column with --overwrite`,
     );
   }
+  if (found.narrow.length > 0) throw new Refusal(tooNarrow(found.narrow));
   const doubted = namesOf(merging.compared.filter((_, index) => found.contradicting[index]));
   if (doubted.length > 0) {
     const options = shellCommand(...doubted.flatMap((name) => ['--overwrite', name]));
@@ -112,7 +121,12 @@ export function rebuiltTotals(portion: Portion, merging: Merging, stopIf: (condi
   const { isLost, isNew, contradicts } = rulingsOf(portion, merging);
   const grouping = groupingOf(portion, merging);
   const trusted = trustedKeys(portion, merging);
-  const isUnsafe = [isLost, portion.allowNewRows ? '0' : isNew, ...merging.compared.map(contradicts)].join(' OR ');
+  const isUnsafe = [
+    isLost,
+    'notEmpty(misfits)',
+    portion.allowNewRows ? '0' : isNew,
+    ...merging.compared.map(contradicts),
+  ].join(' OR ');
   const stop =
     trusted.length < merging.keys.length
       ? stopIf(`ifNull((SELECT countIf(${isUnsafe}) FROM (\n${groupsOf(grouping, trusted)}\n)), 1) > 0`)

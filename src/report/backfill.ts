@@ -2,7 +2,7 @@ import picocolors from 'picocolors';
 import type { Colors } from 'picocolors/types.js';
 import type { BackfillReport, DependentOutcome, FlowBackfill, PartitionOutcome, Withheld } from '../model/backfill.js';
 import { distinctBy } from '../model/distinct.js';
-import { formatCount, listSome, plural, printable, shellCommand } from '../model/text.js';
+import { compareText, formatCount, listSome, plural, printable, shellCommand } from '../model/text.js';
 
 const STATUS_COLORS = {
   ready: 'green',
@@ -15,12 +15,16 @@ const STATUS_COLORS = {
 
 const formatSeconds = (seconds: number): string => `${seconds.toFixed(2)} s`;
 
-function detailOf({ status, reason, changed, kept, newRows, together }: PartitionOutcome): string {
+function detailOf({ id, status, reason, changed, kept, newRows, together }: PartitionOutcome): string {
+  const first = together.find((other) => compareText(other, id) < 0);
   const parts = [
     reason,
     changed.length > 0 && `new values in ${changed.join(', ')}`,
     newRows > 0 && plural(newRows, 'new row'),
-    together.length > 0 && `in one go with ${listSome(together)}, since the view moves rows between them`,
+    together.length > 0 &&
+      (first
+        ? `in one go with ${first}`
+        : `in one go with ${listSome(together)}, since the view moves rows between them`),
     (status === 'ready' || status === 'rebuilt') &&
       changed.length === 0 &&
       newRows === 0 &&
@@ -63,7 +67,7 @@ function outcomeLines(partitions: readonly PartitionOutcome[], statuses: readonl
   const all = partitions.flatMap(({ id, dependents }) => dependents.map((one) => ({ ...one, id })));
   return distinctBy(all, ({ name, status }) => `${status} ${name}`).flatMap(({ name, status, reason }) => {
     const ids = all.flatMap((one) => (one.name === name && one.status === status ? one.id : []));
-    const line = `${name} ${DEPENDENT_VERDICTS[status]} for the rows of ${listSome(ids)}${reason ? `: ${reason}` : ''}.`;
+    const line = `${name} ${DEPENDENT_VERDICTS[status]} for the target's partition ${listSome(ids)}${reason ? `: ${reason}` : ''}.`;
     return statuses.includes(status) ? line : [];
   });
 }
@@ -71,7 +75,8 @@ function outcomeLines(partitions: readonly PartitionOutcome[], statuses: readonl
 function dependentLines({ partitions, dependents }: FlowBackfill): string[] {
   const reached = partitions.flatMap((one) => one.dependents.map(({ name }) => name));
   const others = dependents.filter((name) => !reached.includes(name));
-  const untouched = `Not touched, since no value that they store changes: ${others.join(', ')}. To rebuild one that an earlier run left stale, name it with --overwrite.`;
+  const why = partitions.some(({ status }) => status === 'refused') ? '' : ', since no value that they store changes';
+  const untouched = `Not touched${why}: ${others.join(', ')}. To rebuild one that an earlier run left stale, name it with --overwrite.`;
   return [...outcomeLines(partitions, Object.keys(DEPENDENT_VERDICTS)), ...(others.length > 0 ? [untouched] : [])];
 }
 

@@ -207,9 +207,62 @@ test('--skip-dependents leaves a rollup stale, and --overwrite finishes it', asy
   await wrappedHistory();
   expect((await command('--skip-dependents')).stdout).toMatch(/lake.daily keeps its old values/);
   expect(await totals(lab)).toBe(WRONG);
-  expect((await command()).stdout).toMatch(/lake.daily.*name it with --overwrite/);
+  expect(await command()).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/as many rows.*--overwrite lake.daily/),
+  });
   expect((await command('--overwrite', 'lake.daily')).code).toBe(0);
   expect(await totals(lab)).toBe(RIGHT);
+});
+
+test('a rollup whose column is too narrow for the mended values is left, until that is widened', async () => {
+  const narrow = {
+    top: [
+      '(shop String, points SimpleAggregateFunction(max, UInt8)) ENGINE = AggregatingMergeTree ORDER BY shop',
+      'shop, max(points) AS points FROM lake.events GROUP BY shop',
+    ],
+    keyed: ['(points UInt8, n UInt64) ENGINE = SummingMergeTree ORDER BY points', 'points, 1 AS n FROM lake.events'],
+    summed: ['(points Int16) ENGINE = SummingMergeTree ORDER BY tuple()', 'points * 10 AS points FROM lake.events'],
+  };
+  await wrappedHistory(async () => {
+    for (const [name, [definition, select]] of Object.entries(narrow))
+      await addRollup(lab, name, definition, `SELECT ${select}`);
+    await addRollup(
+      lab,
+      'daily',
+      '(day Date, shop String, points UInt16, n UInt8) ENGINE = MergeTree ORDER BY day',
+      BY_DAY,
+    );
+    await addRollup(
+      lab,
+      'tenths',
+      '(id Int64, points UInt8) ENGINE = MergeTree ORDER BY id',
+      'SELECT id, points / 7 AS points FROM lake.events',
+    );
+  });
+  for (const { code, stderr } of [await command(), await command()]) {
+    const left = [...stderr.matchAll(/lake\.(\w+) is left.*the type of points cannot hold/g)].map(([, name]) => name);
+    expect([code, left.sort()]).toEqual([2, Object.keys(narrow).sort()]);
+  }
+  expect([await totals(lab), await lab.sql('SELECT max(points) FROM lake.tenths')]).toEqual([RIGHT, '42']);
+  expect((await command('--overwrite', 'lake.summed')).code).toBe(2);
+  await mutateIn(lab, 'lake.summed', 'MODIFY COLUMN points Int64');
+  await command('--overwrite', 'lake.summed');
+  expect(await lab.sql('SELECT sum(points) FROM lake.summed')).toBe('55800');
+});
+
+test("--overwrite spares the day of which the target's TTL has deleted a part", async () => {
+  await createOrders(lab);
+  await addDaily(lab);
+  await lab.sql('ALTER TABLE lake.events MODIFY TTL toDateTime(sent_at) + INTERVAL 9 DAY WHERE id < 6');
+  await lab.load(orders(12), { loadedAt: 'today() - 10' });
+  await lab.load(orders(12, 12), { loadedAt: 'today() - 2' });
+  await lab.sql('OPTIMIZE TABLE lake.events FINAL');
+  await editView(lab);
+  expect((await command()).code).toBe(2);
+  const { code, stdout } = await command('--overwrite', 'lake.daily');
+  expect([code, await totals(lab)]).toEqual([0, `${324 + 1860} 24`]);
+  expect(stdout).toMatch(/keeps 3 groups/);
 });
 
 test('rows that the TTL of a rollup has deleted do not come back', async () => {

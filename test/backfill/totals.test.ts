@@ -49,6 +49,15 @@ test.each([
   expect(await stored()).toBe(RIGHT);
 });
 
+test('totals stay where the column cannot hold their new sum', async () => {
+  await summedHistory(grouped('0'));
+  await mutateIn(lab, 'lake.events', 'MODIFY COLUMN points UInt8');
+  await editView(lab, 'sum(0)', `sum(${POINTS})`);
+  const before = await stored();
+  expect((await previewAndRun(lab)).may.reason).toMatch(/the type of points cannot hold/);
+  expect(await stored()).toBe(before);
+});
+
 test('a new total is filled, and its rollup follows', async () => {
   await summedHistory(grouped('0'), SUMMING, () =>
     addRollup(lab, 'daily', `${SUMS} ENGINE = SummingMergeTree ORDER BY shop`, 'SELECT * FROM lake.events'),

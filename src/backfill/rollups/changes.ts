@@ -5,13 +5,26 @@
 import { type Connection, oneRow } from '../../clickhouse/connection.js';
 import type { Column } from '../../model/table.js';
 import { compareText } from '../../model/text.js';
-import { dayOf, type GroupSide, groupsOf, isSameGroup, resultOf, storedSide, totalColumns } from '../groups.js';
+import { quoteList } from '../../sql/quote.js';
+import { namesOf } from '../columns.js';
+import {
+  dayOf,
+  type GroupSide,
+  groupsOf,
+  isBlankText,
+  isSameGroup,
+  isSameTotal,
+  resultOf,
+  storedSide,
+  totalColumns,
+  totalOf,
+} from '../groups.js';
 import { isInPartitions } from '../job.js';
-import type { Merging } from '../merging.js';
+import { ADDITIVE, type Merging } from '../merging.js';
 import { Refusal } from '../refusal.js';
 import { storedValue } from '../rows.js';
 import { partitionIdOf, storedColumns } from '../storage.js';
-import type { Versions } from './replay.js';
+import { givenValue, type Versions } from './replay.js';
 import type { Impact } from './rollups.js';
 
 /** A rollup beside the rows that its views write to it. */
@@ -54,16 +67,24 @@ function sidesOf({ merging, written, isOverwritten }: RollupJob, { ids, days }: 
     isOverwritten
       ? [timeKey && `(${day} IN (0, ${days.join(', ')}) OR ${day} >= ${FAR_FUTURE})`]
       : [onDays, isInPartitions(ids, id)];
+  const integers = merging.integers.map(({ column }) => column);
   const replayed = (name: 'old' | 'new'): GroupSide => ({
     name,
-    from: `(\n${written[name](storedColumns(table))}\n)`,
+    from: `(\n${written[name](storedColumns(table), integers)}\n)`,
     values: storedValue,
+    given: (column) => givenValue(table, column),
     filter: wanted(partitionIdOf(table, storedValue)),
   });
   return [storedSide(table, wanted('_partition_id')), replayed('old'), replayed('new')];
 }
 
-/** Every group of the scope, with the flags `is_changed` and `is_foreign`. */
+/** SQL for whether a group's day has lost rows to a TTL. Only the rollup still counts those, so an overwrite spares it. */
+function isOnCutDay({ merging, written: { expiring } }: RollupJob): string {
+  const { timeKey } = merging;
+  return timeKey && expiring ? `day IN (SELECT ${dayOf(merging, storedValue)} FROM (\n${expiring([timeKey])}\n))` : '0';
+}
+
+/** Every group of the scope, with the flags `is_changed`, `is_foreign` and `is_spared`, and its `too_narrow` columns. */
 function judgedGroups(job: RollupJob, scope: Scope): string {
   const { merging, impact, isOverwritten } = job;
   const { compared, stamps, timeKey } = merging;
@@ -79,7 +100,7 @@ function judgedGroups(job: RollupJob, scope: Scope): string {
   const mayMove = impact.columns.some((column) => column === timeKey || column.inPartitionKey);
   const isUnknown = mayMove ? '0' : `max(stored_rows) ${sameDay} = 0 AND max(old_rows) ${sameDay} > 0`;
   const isChanged = isOverwritten
-    ? isStale
+    ? `${isStale} AND NOT is_spared`
     : `NOT ${isSameGroup(merging, taken, ['old', 'new'])} AND ${isStale} AND NOT is_unknown`;
   // A row under a mended key takes the stamps of the stored row that agrees with it in its other keys.
   const alike = 'OVER (PARTITION BY steady_key)';
@@ -87,22 +108,57 @@ function judgedGroups(job: RollupJob, scope: Scope): string {
     const result = resultOf(merging, column);
     return `, if(stored_rows = 0 AND max(stored_rows) ${alike} > 0, anyIf(${result}, stored_rows > 0) ${alike}, ${result}) AS ${result}_stamp`;
   });
-  return `SELECT *, ${isUnknown} AS is_unknown, ${isChanged} AS is_changed, ${isOverwritten ? 0 : `NOT (${isOwn})`} AS is_foreign${stamped.join('')}
+  const isSpared = isOverwritten ? `stored_rows > 0 AND NOT (${isOwn}) AND ${isOnCutDay(job)}` : '0';
+  // A value that wraps can come out as the stored one, so a column that is reached counts in unchanged groups too.
+  const reached = quoteList(['', ...namesOf(isOverwritten ? merging.table.columns : impact.columns)]);
+  return `SELECT *, ${isUnknown} AS is_unknown, ${isSpared} AS is_spared, ${isChanged} AS is_changed,
+    ${isOverwritten ? 0 : `NOT (${isOwn})`} AS is_foreign,
+    arrayFilter((misfit, changes) -> changes OR has([${reached}], misfit), misfits, arrayWithConstant(length(misfits), is_changed)) AS too_narrow${stamped.join('')}
 FROM (\n${groups}\n)`;
 }
 
-/** A SELECT of each changed group: its key, its partition, whether it is foreign, and its new rows as a number and values. */
+/** The columns of `changedGroups`, before the values of the new rows. */
+export const CHANGE_COLUMNS = {
+  group_key: 'UInt128',
+  partition_id: 'String',
+  is_foreign: 'UInt8',
+  too_narrow: 'Array(String)',
+  new_rows: 'UInt64',
+};
+
+/** A SELECT of each group that changes, or would if its columns were wide enough. */
 export function changedGroups(job: RollupJob, scope: Scope): string {
   const { merging } = job;
   const values = storedColumns(merging.table).map(
     (column) => resultOf(merging, column) + (merging.stamps.includes(column) ? '_stamp' : ''),
   );
-  return `SELECT group_key, partition_id, is_foreign, new_rows, ${values.join(', ')}
-FROM (\n${judgedGroups(job, scope)}\n) WHERE is_changed`;
+  return `SELECT ${[...Object.keys(CHANGE_COLUMNS), ...values].join(', ')}
+FROM (\n${judgedGroups(job, scope)}\n) WHERE is_changed OR notEmpty(too_narrow)`;
 }
 
-/** How many groups of the scope hold other totals than the view gives today. */
-export async function countForeign(connection: Connection, job: RollupJob, scope: Scope): Promise<number> {
-  const sql = `SELECT toFloat64(countIf(is_foreign AND old_rows > 0 AND NOT is_unknown)) AS groups FROM (\n${judgedGroups(job, scope)}\n)`;
-  return (await oneRow<{ groups: number }>(connection, sql)).groups;
+/** How the groups of a scope stand against what the view gives today. */
+export interface GroupTally {
+  /** They hold other totals. */
+  readonly foreign: number;
+  /** Of those, the ones in which a count or a sum agrees, as where only values have changed since. */
+  readonly outdated: number;
+  readonly spared: number;
+  readonly narrow: readonly string[];
+}
+
+export function tallyGroups(connection: Connection, job: RollupJob, scope: Scope): Promise<GroupTally> {
+  const { merging } = job;
+  const agreeing = merging.measures
+    .filter(({ aggregate }) => ADDITIVE.test(aggregate))
+    .map(
+      ({ column }) =>
+        `(${isSameTotal(merging, column, ['stored', 'old'])} AND NOT ${isBlankText(totalOf(merging, 'old', column))})`,
+    );
+  const count = (condition: string): string => `toFloat64(countIf(${condition}))`;
+  return oneRow<GroupTally>(
+    connection,
+    `SELECT ${count('is_foreign AND old_rows > 0 AND NOT is_unknown')} AS \`foreign\`, ${count('is_spared')} AS spared,
+    ${count(`is_foreign AND (${agreeing.join(' OR ') || 0})`)} AS outdated, arraySort(groupUniqArrayArray(too_narrow)) AS narrow
+FROM (\n${judgedGroups(job, scope)}\n)`,
+  );
 }

@@ -2,10 +2,11 @@
 import type { Connection } from '../../clickhouse/connection.js';
 import type { DependentOutcome, Effects } from '../../model/backfill.js';
 import type { Job } from '../job.js';
-import { countForeign, readScope } from './changes.js';
+import { Refusal } from '../refusal.js';
+import { readScope, tallyGroups } from './changes.js';
 import { swappedVersions } from './replay.js';
 import type { Rollup } from './rollups.js';
-import { foreignGroups, walkRollups } from './walk.js';
+import { foreignGroups, narrowColumns, sparedGroups, walkRollups } from './walk.js';
 
 export function previewRollups(
   connection: Connection,
@@ -19,10 +20,11 @@ export function previewRollups(
     const scope = await readScope(connection, one);
     // Rows that its filter leaves out today may pass it once they are mended.
     if (!scope) return { status: one.impact.changesRows ? 'ready' : 'same', reason: null };
-    const foreign = await countForeign(connection, one, scope);
+    const { foreign, spared, narrow } = await tallyGroups(connection, one, scope);
+    if (narrow.length > 0) throw new Refusal(narrowColumns(rollup, narrow));
     const versions = swappedVersions(one.merging, one.merging.table, scope.ids);
     return foreign > 0
       ? { status: 'undecided', reason: foreignGroups(rollup, foreign), versions }
-      : { status: 'ready', reason: null, versions };
+      : { status: 'ready', reason: sparedGroups(spared), versions };
   });
 }

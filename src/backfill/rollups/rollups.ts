@@ -67,6 +67,8 @@ function mergingFor(table: Table, feeds: readonly Feed[], otherWriters: readonly
   const readings = feeds.map(({ view, inputs, reading }) => {
     requireRunnable(view, view.select);
     if (!reading) throw new Refusal(`drift cannot follow the SELECT of ${fullName(view)}`);
+    if (reading.branches.length > 1)
+      throw new Refusal(`${fullName(view)} has a UNION, which fires otherwise than it reads`);
     if (inputs.some(({ defaultKind }) => defaultKind === 'EPHEMERAL'))
       throw new Refusal(`${fullName(view)} reads an EPHEMERAL column, which no table keeps`);
     return reading;

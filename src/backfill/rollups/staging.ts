@@ -13,10 +13,10 @@ import { Refusal } from '../refusal.js';
 import { aliasOf, STORED_AGE, storedValue, withinTtl } from '../rows.js';
 import { storedColumns } from '../storage.js';
 import type { Swap } from '../swap.js';
-import { changedGroups, type RollupJob, readScope } from './changes.js';
+import { CHANGE_COLUMNS, changedGroups, type RollupJob, readScope, tallyGroups } from './changes.js';
 import { swappedVersions } from './replay.js';
 import type { Rollup } from './rollups.js';
-import { foreignGroups, type Visited, walkRollups } from './walk.js';
+import { foreignGroups, narrowColumns, sparedGroups, type Visited, walkRollups } from './walk.js';
 
 export interface StagedRollups {
   /** Those on the target, for which they were staged. */
@@ -88,26 +88,33 @@ export async function stageRollups(
     unwritten.push(await watch(connection, table, one.isOverwritten ? null : scope.ids));
 
     const changes = newTable();
-    const columns = storedColumns(table).map((column) => `${aliasOf(table, column)} ${column.type}`);
+    const columns = [
+      ...Object.entries(CHANGE_COLUMNS),
+      ...storedColumns(table).map((column) => [aliasOf(table, column), column.type]),
+    ];
     await connection.execute(
-      `CREATE TABLE ${quoteTable(changes)} (group_key UInt128, partition_id String, is_foreign UInt8, new_rows UInt64, ${columns.join(', ')})
+      `CREATE TABLE ${quoteTable(changes)} (${columns.map((one) => one.join(' ')).join(', ')})
 ENGINE = MergeTree ORDER BY tuple()`,
     );
     await connection.execute(insertSql(changes, [], changedGroups(one, scope)));
-    const { ids, foreign } = await oneRow<{ ids: string[]; foreign: number }>(
+    const { ids, foreign, narrow } = await oneRow<{ ids: string[]; foreign: number; narrow: string[] }>(
       connection,
-      `SELECT arraySort(groupUniqArray(partition_id)) AS ids, toFloat64(sum(is_foreign)) AS \`foreign\` FROM ${quoteTable(changes)}`,
+      `SELECT arraySort(groupUniqArray(partition_id)) AS ids, toFloat64(sum(is_foreign)) AS \`foreign\`,
+    arraySort(groupUniqArrayArray(too_narrow)) AS narrow FROM ${quoteTable(changes)}`,
     );
+    if (narrow.length > 0) throw new Refusal(narrowColumns(rollup, narrow));
     if (foreign > 0) {
       // A block that has reached only one of the two tables looks the same.
       sameInput.push(ofWholeTarget);
       throw new Refusal(foreignGroups(rollup, foreign));
     }
-    if (ids.length === 0) return { status: 'same', reason: null };
+    const maySpare = one.isOverwritten && one.written.expiring;
+    const reason = maySpare ? sparedGroups((await tallyGroups(connection, one, scope)).spared) : null;
+    if (ids.length === 0) return { status: 'same', reason };
     const swap = { table, staging: newTable(), ids, knownEdits };
     await fill(connection, one, swap, changes);
     swaps.push(swap);
-    return { status: 'rebuilt', reason: null, versions: swappedVersions(one.merging, swap.staging, ids) };
+    return { status: 'rebuilt', reason, versions: swappedVersions(one.merging, swap.staging, ids) };
   };
 
   const versions = swappedVersions(recipe, staging, batch.ids);

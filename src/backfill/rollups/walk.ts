@@ -5,13 +5,25 @@ import type { Table } from '../../model/table.js';
 import { plural, shellCommand } from '../../model/text.js';
 import { quoteTable } from '../../sql/quote.js';
 import type { Job } from '../job.js';
+import { tooNarrow } from '../misfits.js';
 import { Refusal } from '../refusal.js';
 import type { RollupJob } from './changes.js';
 import { unchangedVersions, type Versions, writtenVersions } from './replay.js';
 import { impactsOf, type Rollup } from './rollups.js';
 
-export const foreignGroups = ({ name }: Rollup, count: number): string =>
-  `${plural(count, 'group')} of its rows ${count === 1 ? 'holds' : 'hold'} other totals than the target gives, as after rows have expired or been edited, or with another writer. ${shellCommand('--overwrite', name)} replaces them by what the target gives`;
+export const overwriteAdvice = ({ name, merging }: Rollup): string =>
+  `${shellCommand('--overwrite', name)} replaces ${merging?.timeKey ? "its rows on the target's days" : 'all its rows'} by what the target gives, and what only the rollup has there is lost`;
+
+export const foreignGroups = (rollup: Rollup, count: number): string =>
+  `${plural(count, 'group')} of its rows ${count === 1 ? 'holds' : 'hold'} other totals than the target gives, as after rows have expired, merged or been edited, or with another writer. ${overwriteAdvice(rollup)}`;
+
+export const narrowColumns = ({ name }: Rollup, columns: readonly string[]): string =>
+  `${tooNarrow(columns)}, then run again with ${shellCommand('--overwrite', name)}`;
+
+export const sparedGroups = (count: number): string | null =>
+  count > 0
+    ? `it keeps ${plural(count, 'group')} on days of which a TTL has deleted a part, since only it still counts those rows`
+    : null;
 
 /** What became of one rollup, and its versions where it changes. */
 export type Visited = Omit<DependentOutcome, 'name'> & { readonly versions?: Versions };
@@ -19,7 +31,7 @@ export type Visited = Omit<DependentOutcome, 'name'> & { readonly versions?: Ver
 /** `visit` deals with one rollup. It throws a `Refusal` to leave it as it is, and those that read it are left too. */
 export async function walkRollups(
   rollups: readonly Rollup[],
-  { recipe, overwrite, skipDependents }: Job,
+  { recipe, overwrite, skipDependents }: Omit<Job, 'mutations'>,
   target: { readonly versions: Versions; readonly effects: Effects },
   visit: (rollup: Rollup, job: RollupJob) => Promise<Visited>,
 ): Promise<DependentOutcome[]> {
