@@ -42,7 +42,42 @@ const stop = object([
   ['wait', 'toString(n + 1)'],
 ]);
 
+const string = (key) => `JSONExtractString(message, '${key}')`;
+const clock = (format) => text(`formatDateTime(toDateTime(1750000000 + number, 'UTC'), '${format}')`);
+
 const SHAPES = {
+  everyday: {
+    columns: {
+      trip: ['UUID', `toUUIDOrZero(${string('trip')})`],
+      began: ["DateTime64(3, 'UTC')", `parseDateTime64BestEffortOrZero(${string('began')}, 3, 'UTC')`],
+      booked: ['DateTime', "fromUnixTimestamp(JSONExtractUInt(message, 'booked'))"],
+      day: ['Date', `toDateOrZero(${string('day')})`],
+      fare: ['Decimal(12, 2)', `toDecimal64OrZero(${string('fare')}, 2)`],
+      state: "Enum8('asked' = 1, 'riding' = 2, 'done' = 3)",
+      city: ['LowCardinality(String)', `lower(${string('city')})`],
+      rider: 'UInt32',
+      km: 'Float32',
+      extras: 'Array(String)',
+      coupon: 'Nullable(String)',
+    },
+    tail: `WHERE ${string('city')} != ''`,
+    message: object([
+      ['trip', text('toString(generateUUIDv4(number))')],
+      ['began', clock('%FT%T.250Z')],
+      ['booked', 'toString(1749990000 + number)'],
+      ['day', clock('%F')],
+      ['fare', text(`concat(${integer(400)}, '.', toString(10 + number % 89))`)],
+      ['state', pick('asked', 'riding', 'done')],
+      ['city', pick('Porto', 'Nairobi', 'Osaka')],
+      ['rider', integer(90_001)],
+      ['km', `concat(${integer(70)}, '.5')`],
+      ['extras', `'["seat","pet"]'`],
+      ['coupon', `if(number % 4, 'null', '"SPRING"')`],
+      NEEDLE,
+    ]),
+    budget: 0.6,
+    planBudget: 1,
+  },
   flat: { columns: FLAT_COLUMNS, message: object([...FLAT_MEMBERS, NEEDLE]), budget: 0.4 },
   'flat, with a new field in every message': {
     columns: FLAT_COLUMNS,
@@ -127,11 +162,12 @@ async function seconds(work) {
   return (performance.now() - start) / 1000;
 }
 
-test.each(Object.entries(SHAPES))('%s', async (name, { columns, message, budget, rows = ROWS, isAccepted }) => {
+test.each(Object.entries(SHAPES))('%s', async (name, shape) => {
+  const { columns, tail, message, budget, planBudget, rows = ROWS, isAccepted } = shape;
   const fill = (from, count) =>
     lab.sql(`INSERT INTO raw.events SELECT ${message}, 'events', 0, number,
       now() - 80000 + intDiv(number * 79000, ${rows}) AS at, at FROM numbers(${from}, ${count})`);
-  await lab.flow(columns);
+  await lab.flow(columns, { tail });
   await fill(0, 1000);
   if (isAccepted) await lab.succeed(['accept']);
   await fill(1000, rows - 1000);
@@ -144,12 +180,19 @@ test.each(Object.entries(SHAPES))('%s', async (name, { columns, message, budget,
       const { findings, flows } = await lab.check(['--max-messages', 'all']);
       expect([summarize(findings), flows[0].inspected]).toEqual([['new-field needle'], rows]);
     },
+    ...(planBudget && {
+      plan: async () => {
+        expect((await lab.plan(['--max-messages', 'all'])).stdout).toContain('needle');
+      },
+    }),
   };
-  const best = { paths: Infinity, parse: Infinity, check: Infinity };
+  const best = Object.fromEntries(Object.keys(runs).map((part) => [part, Infinity]));
   for (let round = 0; round < ROUNDS; round++) {
     for (const [part, work] of Object.entries(runs)) best[part] = Math.min(best[part], await seconds(work));
   }
   const against = (part) => `${best[part].toFixed(2)} s (${(best[part] / best.paths).toFixed(2)}×)`;
-  console.log(`${name}: check ${against('check')}, parsing ${against('parse')}, paths ${best.paths.toFixed(2)} s`);
+  const figures = Object.keys(runs).map((part) => `${part} ${against(part)}`);
+  console.log(`${name}: ${figures.join(', ')}`);
   expect(best.check / best.paths).toBeLessThanOrEqual(budget);
+  if (planBudget) expect(best.plan / best.paths).toBeLessThanOrEqual(planBudget);
 });
