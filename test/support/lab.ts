@@ -106,7 +106,7 @@ class Lab {
   /** Writes messages into the raw table, as its consumer would. The times are SQL; `n` is the offset. */
   async load(messages, { name = 'events', loadedAt = 'now() - 600', sentAt = loadedAt, partition = 0 } = {}) {
     const rows = messages.map((message) => JSON.stringify([asText(message), this.#offset++]));
-    const staging = `default.loading_${randomUUID().slice(0, 8)}`;
+    const staging = `raw.loading_${randomUUID().slice(0, 8)}`;
     await this.sql(`CREATE TABLE ${staging} (message String, n UInt64) ENGINE = Memory`);
     try {
       await this.sql(
