@@ -54,7 +54,7 @@ function scalarMismatches(evidence: Evidence): Observation[] {
         message: `${pathLabel(path)} ${fateOf(evidence, read, `is stored as ${defaultOf(read)}`)}`,
         detail: `the view reads ${formatType(read.type)}, and ${describeKinds(evidence, nodes.flatMap(kindsOf))}`,
         fix: isWholeColumn
-          ? command('plan', '--retype', `${output.name}:String`)
+          ? command('plan', '--retype', `${output.name}:${isNullable(read.type) ? 'Nullable(String)' : 'String'}`)
           : advice('Mend the producer, or change the type with plan --retype.'),
       };
     });

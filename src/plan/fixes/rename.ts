@@ -38,7 +38,9 @@ function repeatAt(extraction: CallTerm, place: Place, { isPresence }: Field): st
 function readEither(field: Field, origin: Origin, { from, to }: Renaming, hasOld: HasOld): Operation | undefined {
   const { extraction } = origin;
   const isInsideType = origin.extracted.length < from.length;
-  const site = isInsideType ? origin.projection && field.site : extraction?.site;
+  // An element of a tuple, or the value under a key of a map.
+  const isPicked = origin.projection || (field.site !== extraction?.site && !origin.path.some(isWildcard));
+  const site = isInsideType ? (isPicked ? field.site : undefined) : extraction?.site;
   const inSight = chainOf(origin).filter((one) => one.extraction?.site?.select === site?.select);
   const old = inSight.includes(origin) ? placeFor(origin, from) : undefined;
   const fresh = inSight.map((one) => placeFor(one, to)).find(Boolean);
