@@ -453,6 +453,24 @@ const MENDED = {
     [{ v: SECONDS }, { v: MILLIS }],
     '2025-06-15 15:08:43.000,2025-06-15 15:08:43.000',
   ],
+  'a second format, beside one with the month first': [
+    'DateTime',
+    `parseDateTimeOrZero(${TEXT}, '%m/%d/%Y', 'Asia/Tokyo')`,
+    [{ v: '03/04/2025' }, { v: '2025-06-15 09:00:00' }],
+    '2025-03-03 15:00:00,2025-06-15 00:00:00',
+  ],
+  'an early day with the month first': [
+    'Date',
+    `toDate(parseDateTimeBestEffortUSOrZero(${TEXT}))`,
+    [{ v: '03/04/2025' }, { v: '1955-06-15' }],
+    '1955-06-15,2025-03-04',
+  ],
+  'the day in a zone': [
+    'Date',
+    `toDate(toTimeZone(toDateTime(${INT}), 'Asia/Tokyo'))`,
+    [{ v: SECONDS }, { v: MILLIS }],
+    '2025-06-16,2025-06-16',
+  ],
   'a fallback that is never taken': [
     'String',
     `coalesce(${TEXT}, JSONExtractString(message, 'w'))`,
@@ -476,6 +494,23 @@ describe('a mend', () => {
     await lab.load(messages);
     const values = await lab.sql("SELECT arrayStringConcat(arraySort(groupArray(toString(v))), ',') FROM lake.events");
     expect([values, await found()]).toEqual([stored, '']);
+  });
+
+  test('that a mismatch suggests keeps the NULLs', async () => {
+    await lab.flow({ v: 'Nullable(Int32)' });
+    await lab.load([{ v: 1 }, { v: null }, { v: 'A-1' }]);
+    const [, retype] = /--retype '?([^' ]+)/.exec((await lab.drift(['check'])).stdout);
+    await lab.mend(['--retype', retype]);
+    expect([await lab.count('lake.events WHERE v IS NULL'), await found()]).toEqual([2, '']);
+  });
+
+  test('of a renamed key of a map reads either', async () => {
+    await lab.flow({ v: ['String', "JSONExtract(message, 'v', 'Map(String, String)')['env']"] });
+    const messages = [{ v: { env: 'a' } }, { v: { stage: 'b' } }];
+    await lab.load(messages);
+    await lab.mend(['--rename', 'v.env=v.stage']);
+    await lab.load(messages);
+    expect(await lab.sql('SELECT arraySort(groupArray(v)) FROM lake.events')).toBe("['','a','a','b']");
   });
 
   test('reads a path once where a fallback read it in two ways', async () => {

@@ -98,7 +98,7 @@ function mendConversion({ call, fault, input }: NonNullable<Loss['step']>): Patc
       isExtraction(one) || convertedType(one) || (/^(multiply|divide)$/.test(one.name) && one.args.some(isUnitFactor)),
   );
   if (fault !== 'wrong-unit' || !place || !type || !onlyScales) return [];
-  return writersFor(type).map((write) => [replace(site, write(place, type))]);
+  return writersFor(type, callsIn(call)).map((write) => [replace(site, write(place, type))]);
 }
 
 function mendsOf(loss: PlacedLoss, declared: Declarations): Patch[] {

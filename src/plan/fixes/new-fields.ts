@@ -11,7 +11,7 @@ import { emptyNode, hasKind, nodeAt, nodesUnder, type ProfileNode, tallyOf } fro
 import { type Column, findColumn, fullName } from '../../model/table.js';
 import { formatCount } from '../../model/text.js';
 import { formatType, parseType, type SqlType, withNullable } from '../../sql/types.js';
-import { collectedType } from '../infer/expression.js';
+import { collectedType, type Writer } from '../infer/expression.js';
 import { leavesOf } from '../infer/leaves.js';
 import { nameFor, namePaths } from '../infer/names.js';
 import { inferType, isRecord, withFallbacks } from '../infer/types.js';
@@ -20,7 +20,7 @@ import { describeObservation } from './evidence.js';
 import type { Fix, Patch } from './patch.js';
 import { type Placement, Placer, withTimesAsText } from './placement.js';
 import type { Addition, Requests } from './requests.js';
-import { type Writer, writersFor } from './rewrite.js';
+import { writersFor } from './rewrite.js';
 import { MOST_SPELLED_OUT, SharedParents } from './shared-parents.js';
 import { takenNames, unfedColumns } from './unstored.js';
 

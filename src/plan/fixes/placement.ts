@@ -20,11 +20,12 @@ import {
   needsBuilding,
   type Place,
   parseTime,
+  type Writer,
 } from '../infer/expression.js';
 import { mapScalars, STRING } from '../infer/types.js';
 import { Declarations, parsedFormatOf } from './declared.js';
 import { type Operation, type Patch, type TypeHolder, textAt } from './patch.js';
-import { argumentSite, holderOf, qualified, type Writer } from './rewrite.js';
+import { argumentSite, holderOf, qualified } from './rewrite.js';
 import type { SharedParents } from './shared-parents.js';
 import { changeAt, graft } from './type-edits.js';
 

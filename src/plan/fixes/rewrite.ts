@@ -2,7 +2,7 @@
 
 import { convertedType, isCast } from '../../check/view/conversion.js';
 import type { Read } from '../../check/view/reads.js';
-import { type CallTerm, type Site, stringOf } from '../../check/view/term.js';
+import { type CallTerm, callsIn, type Site, stringOf } from '../../check/view/term.js';
 import type { Field, Origin } from '../../check/view/value.js';
 import { isWildcard } from '../../model/path.js';
 import type { Select } from '../../sql/ast.js';
@@ -15,7 +15,6 @@ import {
   parseType,
   type ScalarType,
   type SqlType,
-  scalar,
   scaleOf,
   withNullable,
 } from '../../sql/types.js';
@@ -25,15 +24,13 @@ import {
   keysOf,
   needsBuilding,
   type Place,
-  parseTime,
   plainExtraction,
+  type Writer,
 } from '../infer/expression.js';
 import { STRING } from '../infer/types.js';
 import { type Operation, type Patch, replace, type TypeHolder, textAt } from './patch.js';
+import { timeWriters } from './time-writers.js';
 import { changeAt, graft } from './type-edits.js';
-
-/** Writes an extraction of a type from a place. */
-export type Writer = (place: Place, type: SqlType) => string;
 
 export function argumentSite({ site, argSpans }: CallTerm, index: number): Site | undefined {
   const span = argSpans.at(index);
@@ -154,33 +151,10 @@ function rewritePosition({ field, role, typePath }: Read, type: SqlType): Patch[
   return [[{ kind: 'retype', holder, change: (whole) => changeAt(whole ?? type, typePath, () => type) }]];
 }
 
-const EPOCH_UNITS = ['Milli', 'Micro', 'Nano'];
-
-function timeWriters(isDate: boolean): Writer[] {
-  const finish = (sql: string, type: SqlType): string =>
-    isDate && type.kind === 'scalar' ? `to${type.name}(${sql})` : sql;
-  const asTime = (type: SqlType): ScalarType =>
-    type.kind === 'scalar' && !isDate ? type : { ...scalar('DateTime64', '3'), nullable: isNullable(type) };
-  const number = (place: Place, type: SqlType): string =>
-    plainExtraction(place, withNullable(scalar('Int64'), isNullable(type)));
-  return [
-    // It takes ISO 8601, and epochs in seconds and in milliseconds alike.
-    (place, type) => finish(parseTime(callAt('JSONExtractString', place), asTime(type)), type),
-    ...EPOCH_UNITS.map(
-      (unit): Writer =>
-        (place, type) =>
-          finish(`fromUnixTimestamp64${unit}(${number(place, type)})`, type),
-    ),
-    // A date takes a small number for a day.
-    ...(isDate ? [(place: Place, type: SqlType): string => finish(number(place, type), type)] : []),
-    plainExtraction,
-  ];
-}
-
-/** The ways to write an extraction of this type, the likeliest first. */
-export function writersFor(type: SqlType): Writer[] {
+/** The ways to write an extraction of this type, the likeliest first, in place of the calls `replaced`. */
+export function writersFor(type: SqlType, replaced: readonly CallTerm[] = []): Writer[] {
   const family = familyOf(type);
-  if (family === 'time' || family === 'date') return timeWriters(family === 'date');
+  if (family === 'time' || family === 'date') return timeWriters(family === 'date', replaced);
   // Parsing the text once more takes "true" as well as true.
   if (family === 'bool')
     return [
@@ -224,7 +198,12 @@ export function rewrites(read: Read, type: SqlType): Patch[] {
   }
   const changes = (patch: Patch): boolean =>
     patch.some((one) => one.kind !== 'replace' || one.text !== textAt(one.site));
-  return writersFor(type)
+  const outermostFirst = [
+    ...field.conversions.toReversed(),
+    ...field.origins.flatMap(({ extraction }) => extraction ?? []),
+  ];
+  const replaced = new Set(outermostFirst.filter(({ site }) => site).flatMap(callsIn));
+  return writersFor(type, [...replaced])
     .map((write) => rewriteExtractions(field, type, write))
     .filter((patch): patch is Operation[] => patch !== undefined && changes(patch));
 }

@@ -25,13 +25,16 @@ export const callAt = (name: string, { text, keys }: Place, ...more: readonly st
 export const plainExtraction = (place: Place, type: SqlType): string =>
   callAt('JSONExtract', place, quoteString(formatType(type)));
 
+/** Writes an extraction of a type from a place. */
+export type Writer = (place: Place, type: SqlType) => string;
+
 /** What `JSONExtract` makes of a timestamp depends on the server's settings, and before 24.7 it cannot give a date. */
-export function parseTime(text: string, type: ScalarType): string {
+export function parseTime(text: string, type: ScalarType, isMonthFirst = false): string {
   // With no digits after the point, the parser would stop at 1970.
   if (familyOf(type) === 'date')
     return `to${type.name}(${parseTime(text, { ...type, name: 'DateTime64', args: ['3', "'UTC'"] })})`;
   const zone = type.args.find((arg) => arg.startsWith("'"));
-  return `parseDateTime64BestEffortOr${type.nullable ? 'Null' : 'Zero'}(${[text, scaleOf(type), ...(zone ? [zone] : [])].join(', ')})`;
+  return `parseDateTime64BestEffort${isMonthFirst ? 'US' : ''}Or${type.nullable ? 'Null' : 'Zero'}(${[text, scaleOf(type), ...(zone ? [zone] : [])].join(', ')})`;
 }
 
 /** Whether one `JSONExtract` is not enough for the type. */
