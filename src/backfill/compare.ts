@@ -32,9 +32,9 @@ export const bothSides = (portion: Portion, others: Rows, columns: readonly Colu
 const differs = (portion: Portion, columns: readonly Column[]): string =>
   `sum(toInt64(${hashOf(typed(columns, aliases(portion)))}) * sign) != 0`;
 
-/** A query for 0 where `others` has just `newRows` rows more than the target. */
-export const countsDiffer = (portion: Portion, others: Rows, newRows: number): string =>
-  `SELECT (SELECT count() FROM (${others([])})) != (SELECT count() FROM (${storedRows(portion)([])})) + ${newRows}`;
+/** A query for 0 where `others` has just `surplus` rows more than the target. */
+export const countsDiffer = (portion: Portion, others: Rows, surplus: number): string =>
+  `SELECT (SELECT count() FROM (${others([])})) != (SELECT count() FROM (${storedRows(portion)([])})) + ${surplus}`;
 
 /** A query for 0 where `others` are the stored rows, but for columns that are blank in every stored row. */
 export function differsBeyondBlanks(portion: Portion, others: Rows, blank: readonly Column[]): string {

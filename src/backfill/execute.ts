@@ -14,7 +14,7 @@ import type { TableName } from '../model/table.js';
 import { listSome } from '../model/text.js';
 import { isEmpty } from './compare.js';
 import type { Portion } from './job.js';
-import { chooseMerge, chooseMethod, fillOf, readBlank, tryFill } from './method.js';
+import { chooseMerge, chooseMethod, fillOf, type MethodChoice, readBlank, tryFill } from './method.js';
 import { addEffects, NO_EFFECTS } from './outcome.js';
 import type { BackfillAction, BackfillAttempt, Setback } from './protocol.js';
 import * as protocol from './protocol.js';
@@ -76,6 +76,8 @@ export class Execution {
   /** An interrupt cuts its statements short. */
   private readonly work: Connection;
   private hasStaged = false;
+  /** How many more rows are staged than stored. */
+  private surplus = 0;
   private pausedAt: number | null = null;
   private rollups: StagedRollups | null = null;
   private readonly rollupTables: TableName[] = [];
@@ -121,7 +123,7 @@ export class Execution {
       case 'run':
         return this.write(action.step.sql);
       case 'check':
-        return this.check(action.preconditions(this.effects.newRows), action.setback);
+        return this.check(action.preconditions(this.surplus), action.setback);
       case 'stage':
         return this.add(await this.stage(action.portion));
       case 'rollups':
@@ -162,9 +164,7 @@ export class Execution {
     const { work, attempt } = this;
     if (this.hasStaged || portion.recipe.merging) {
       if (this.hasStaged && (await isEmpty(work, portion, replayedRows(portion)))) return NO_EFFECTS;
-      const { method, effects } = await chooseMethod(work, portion);
-      await this.perform(protocol.stageActions(attempt, portion, method));
-      return effects;
+      return this.stageBy(portion, await chooseMethod(work, portion));
     }
     // Choosing a method takes a replay of its own. For the bulk of the rows a fill is tried outright instead, so the
     // commonest backfill parses each message once.
@@ -178,8 +178,12 @@ export class Execution {
       await work.execute(dropOwnTable(attempt.staging, attempt.task.catalog.version));
       await this.performOne(protocol.createStaging(attempt));
     }
-    const { method, effects } = await chooseMerge(work, portion, blank);
-    await this.perform(protocol.stageActions(attempt, portion, method));
+    return this.stageBy(portion, await chooseMerge(work, portion, blank));
+  }
+
+  private async stageBy(portion: Portion, { method, effects, surplus }: MethodChoice): Promise<Effects> {
+    await this.perform(protocol.stageActions(this.attempt, portion, method));
+    this.surplus += surplus ?? effects.newRows;
     return effects;
   }
 

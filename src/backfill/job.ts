@@ -57,6 +57,8 @@ export const ALL_TIME: Period = {};
 /** The rows that are staged in one go. */
 export interface Portion extends Job {
   readonly period: Period;
+  /** Of a ReplacingMergeTree, every version of a key counts as a row, and not only the one that wins. */
+  readonly hasEveryVersion?: boolean;
 }
 
 export const atSecond = (seconds: number): string => `toDateTime(${Math.max(0, seconds)})`;

@@ -5,7 +5,7 @@ import { isNumeric, parseType } from '../sql/types.js';
 import { castTo, defaultOf, hasConstantDefault, isBlankIn, isSame, type Values, without } from './columns.js';
 import { atSecond, type Portion } from './job.js';
 import { lossExplains } from './losses.js';
-import { type Matching, pairsOf, pairValues } from './pairs.js';
+import { isOutdated, type Matching, pairsOf, pairValues } from './pairs.js';
 import { aliasOf } from './rows.js';
 import { storedColumns } from './storage.js';
 
@@ -104,6 +104,18 @@ function isLoss(portion: Portion, judging: Judging, column: Column): string {
   return lossExplains(old(column), now(column), parseType(column.type), reading);
 }
 
+/** SQL for whether the stored value was computed from a wrong input, and the view's is computed from the rebuilt one. */
+function followsInputs(portion: Portion, judging: Judging, column: Column): string {
+  const { table, derivations } = portion.recipe;
+  const sql = derivations.get(column);
+  if (!sql || !columnsIn(table, sql).some((input) => judging.differing.includes(input))) return '0';
+  const { old, now } = pairValues(portion, judging);
+  const result = resultValues(portion, judging);
+  const holds = (value: string, inputs: Values): string =>
+    isSame(value, castTo(substitute(sql, table, inputs), column), column.type);
+  return `${holds(old(column), old)} AND ${holds(now(column), (input) => castTo(result(input), input))}`;
+}
+
 /** SQL for whether the stored row of a ReplacingMergeTree is another version than the view's. */
 function isOtherVersion(portion: Portion, judging: Judging): string {
   const { old, now } = pairValues(portion, judging);
@@ -135,6 +147,7 @@ function rulingSql(portion: Portion, judging: Judging, column: Column, hasReinse
     [wasUpdated(portion, judging, column), 'updated'],
     [portion.recipe.replacing ? 'is_other_version' : '0', 'superseded'],
     [hasReinserted && !judging.blank.includes(column) ? 'was_reinserted' : '0', 'reinserted'],
+    [followsInputs(portion, judging, column), 'mended'],
     [wasStandIn === '0' ? '0' : `${wasStandIn} AND ${isGiven}`, 'filled'],
     [`${isUnset(old)} AND ${isBlankIn(column, now)}`, 'same'],
     [zeroIsValue ? '0' : isUnset(old), 'filled'],
@@ -194,17 +207,20 @@ export function judgedPairs(portion: Portion, judging: Judging): string {
     ? ''
     : ` OR (${contradicts}) AND (${inAny(differing, ['filled', 'mended'])})`;
   return `SELECT *, NOT has_new AS is_lost, ${inAny(carried, ['superseded', 'blanked', 'unexplained'])} AS is_foreign,
-    has_new AND (may_misplace OR has_lookalikes AND (${inAny(differing, WITHHELD)})${mayBeSibling}) AS is_unsure
+    has_new AND (may_misplace OR (has_lookalikes OR ${isOutdated(judging)}) AND (${inAny(differing, WITHHELD)})${mayBeSibling}) AS is_unsure
 FROM (
 SELECT *, ${items.join(',\n    ')}
 FROM (\n${pairsOf(portion, judging)}\n)
 )`;
 }
 
+/** SQL for whether a pair gives a rebuilt row. */
+export const isWritten = (judging: Judging): string => `(has_old AND NOT ${isOutdated(judging)} OR is_new)`;
+
 /** A SELECT of the rebuilt rows, with every stored column. `stopIf` gives SQL that throws under a condition. */
 export function rebuiltRows(portion: Portion, judging: Judging, stopIf: (condition: string) => string): string {
   const isUnsafe = `is_lost OR is_foreign OR is_unsure${portion.allowNewRows ? '' : ' OR is_new'}`;
   return `SELECT ${storedColumns(portion.recipe.table).map(resultValues(portion, judging)).join(',\n    ')}
 FROM (\n${judgedPairs(portion, judging)}\n)
-WHERE ${stopIf(isUnsafe)} + (has_old OR is_new) > 0`;
+WHERE ${stopIf(isUnsafe)} + ${isWritten(judging)} > 0`;
 }

@@ -1,11 +1,12 @@
 // Chooses how a portion is staged, by looking at its rows. It only reads, so a preview makes the same choice as a run.
 import { findUnmet, type Precondition } from '../apply/precondition.js';
 import { hashOf } from '../check/measure/rows/same-row.js';
+import { columnsIn } from '../check/measure/rows/substitute.js';
 import { type Connection, oneRow } from '../clickhouse/connection.js';
 import { locatorOf } from '../messages/source-table.js';
 import type { Effects } from '../model/backfill.js';
 import { type Column, fullName } from '../model/table.js';
-import { formatCount, listSome, plural } from '../model/text.js';
+import { formatCount, listSome, plural, shellCommand } from '../model/text.js';
 import { parseType } from '../sql/types.js';
 import { isBlankIn, isSame, namesOf, typed, without } from './columns.js';
 import {
@@ -17,7 +18,17 @@ import {
   readMostDistinct,
 } from './compare.js';
 import type { Portion } from './job.js';
-import { holdsDefault, isAmong, type Judging, judgedPairs, resultValues, rulingOf, TAKEN, WITHHELD } from './judge.js';
+import {
+  holdsDefault,
+  isAmong,
+  isWritten,
+  type Judging,
+  judgedPairs,
+  resultValues,
+  rulingOf,
+  TAKEN,
+  WITHHELD,
+} from './judge.js';
 import { countCutLengths } from './losses.js';
 import { NO_EFFECTS } from './outcome.js';
 import { pairValues } from './pairs.js';
@@ -42,6 +53,8 @@ export type Method = Fill | Merge | Regroup;
 export interface MethodChoice {
   readonly method: Method;
   readonly effects: Effects;
+  /** How many more rows are staged than stored, where that is not the number of new rows. */
+  readonly surplus?: number;
 }
 
 /** Most columns show a value within this many rows, which spares reading the rest of them. */
@@ -83,6 +96,7 @@ interface Census {
   readonly foreign: number;
   readonly added: number;
   readonly unsure: number;
+  readonly written: number;
   /** For each differing column. `intact` rows hold the same value on both sides. */
   readonly columns: readonly (readonly [
     taken: number,
@@ -120,6 +134,7 @@ function takeCensus(connection: Connection, portion: Portion, judging: Judging):
   return oneRow<Census>(
     connection,
     `SELECT ${count('is_lost')} AS lost, ${count('is_foreign')} AS \`foreign\`, ${count('is_new')} AS added, ${count('is_unsure')} AS unsure,
+    ${count(isWritten(judging))} AS written,
     [${columns.join(',\n    ')}] AS \`columns\`,
     [${others.join(',\n    ')}] AS others
 FROM (\n${judgedPairs(portion, judging)}\n)`,
@@ -193,7 +208,7 @@ async function requireSameRows(
       throw new Refusal(
         `the view gives no value for ${blanked.join(', ')} in rows that hold one. Make it read the older messages too`,
       );
-    const options = doubted.map((name) => `--overwrite ${name}`).join(' ');
+    const options = doubted.map((name) => shellCommand('--overwrite', name)).join(' ');
     throw new Refusal(
       doubted.length > 0
         ? `values of ${doubted.join(', ')} would change, and the other columns do not show that the rows are the same ones. If they are, ${options} replaces the stored values`
@@ -218,20 +233,17 @@ async function requireSameRows(
 /** Whether the rows of a flow can be told from the copies of their messages. A ReplacingMergeTree drops those itself. */
 export const mayHaveRetries = ({ replacing, ownMessages }: Recipe): boolean => !replacing && !ownMessages;
 
-/** Throws a `Refusal` where no merge is safe. */
-export async function chooseMerge(
-  connection: Connection,
-  portion: Portion,
-  blank: readonly Column[],
-): Promise<MethodChoice> {
+const among = ({ replayed }: Recipe, ...lists: (readonly Column[])[]): Column[] =>
+  replayed.filter((column) => lists.some((list) => list.includes(column)));
+
+/** Pairs the rows that a reader sees: of a ReplacingMergeTree, the version of each key that wins. */
+async function mergeRows(connection: Connection, portion: Portion, blank: readonly Column[]): Promise<MethodChoice> {
   const { recipe } = portion;
   const { rows, surplus, differing } = await readDifference(connection, portion, replayedRows(portion));
   if (surplus < 0) throw uncovered(recipe, `at least ${formatCount(-surplus)} of its ${plural(rows, 'row')}`);
-  const among = (...lists: (readonly Column[])[]): Column[] =>
-    recipe.replayed.filter((column) => lists.some((list) => list.includes(column)));
   let judging: Judging = {
     // Among more rows, a column can hold as many blanks as before by chance.
-    differing: among(differing, surplus > 0 ? blank : []),
+    differing: among(recipe, differing, surplus > 0 ? blank : []),
     blank,
     retries: surplus > 0 && mayHaveRetries(recipe) ? 'here' : 'none',
     areDistinct: surplus === 0 && (await areDistinct(connection, portion, without(recipe.replayed, differing))),
@@ -249,7 +261,7 @@ export async function chooseMerge(
     census.lost > 0 && (await readMostDistinct(connection, portion, without(recipe.replayed, judging.differing)));
   if (id) {
     const moved = await readDifference(connection, portion, replayedRows(portion), [id]);
-    await revise({ ...judging, differing: among(judging.differing, moved.differing), areDistinct: false });
+    await revise({ ...judging, differing: among(recipe, judging.differing, moved.differing), areDistinct: false });
   }
   if (census.added > 0 && judging.retries === 'here' && locatorOf(recipe.flow.source))
     await revise({ ...judging, retries: 'around' });
@@ -259,6 +271,79 @@ export async function chooseMerge(
   const effects = effectsOf(portion, judging, census);
   await requireSameRows(connection, portion, census, effects);
   return { method: { kind: 'merge', ...judging }, effects };
+}
+
+/**
+ * A wrong key makes versions of unrelated rows, and a wrong version lets the older one win, so the winners on the two
+ * sides may come from different messages. Where a message accounts for every stored version, the view's winners are the
+ * right rows. `null` where that is not shown.
+ */
+async function mergeVersions(
+  connection: Connection,
+  portion: Portion,
+  blank: readonly Column[],
+): Promise<MethodChoice | null> {
+  const { recipe, mutations } = portion;
+  const { table, replacing } = recipe;
+  const every = { ...portion, hasEveryVersion: true };
+  const { surplus, differing } = await readDifference(connection, every, replayedRows(every));
+  if (surplus < 0) return null;
+  const keys = among(recipe, columnsIn(table, table.partitionKey, table.sortingKey));
+  const marks = among(
+    recipe,
+    [replacing?.version, replacing?.isDeleted].flatMap((column) => column ?? []),
+  );
+  let judging: Judging = {
+    differing: among(recipe, differing, blank),
+    blank,
+    retries: 'none',
+    areDistinct: false,
+    hasEveryVersion: true,
+    redefined: [],
+    formerEnums: [],
+  };
+  let census = await takeCensus(connection, portion, judging);
+  if (census.lost > 0) {
+    // A key that has wrapped may hold only values that other rows have too.
+    const retyped = keys.filter(({ name }) => mutations.retyped.includes(name));
+    judging = { ...judging, differing: among(recipe, judging.differing, retyped.length > 0 ? retyped : keys) };
+    census = await takeCensus(connection, portion, judging);
+  }
+  const learned = learnFrom(portion, judging, census);
+  if (learned.redefined.length + learned.formerEnums.length > 0) {
+    judging = learned;
+    census = await takeCensus(connection, portion, judging);
+  }
+  const effects = effectsOf(portion, judging, census);
+  const isInDoubt = effects.withheld.some(({ column }) => namesOf([...keys, ...marks]).includes(column));
+  // Without a version from the messages, an older row that a client wrote again would look outdated.
+  const isMisfiled =
+    marks.some((one) => one === replacing?.version) || keys.some(({ name }) => effects.changed.includes(name));
+  if (census.lost + census.foreign + census.unsure > 0 || isInDoubt || !isMisfiled) return null;
+  await requireSameRows(connection, portion, census, effects);
+  const stored = `SELECT toFloat64(count()) AS rows FROM (${storedRows(portion)([])})`;
+  const { rows } = await oneRow<{ rows: number }>(connection, stored);
+  return { method: { kind: 'merge', ...judging }, effects, surplus: census.written - rows };
+}
+
+/** Throws a `Refusal` where no merge is safe. */
+export async function chooseMerge(
+  connection: Connection,
+  portion: Portion,
+  blank: readonly Column[],
+): Promise<MethodChoice> {
+  const { replacing, ownMessages } = portion.recipe;
+  if (!replacing || ownMessages) return mergeRows(connection, portion, blank);
+  let choice: MethodChoice;
+  try {
+    choice = await mergeRows(connection, portion, blank);
+  } catch (error) {
+    const other = error instanceof Refusal && (await mergeVersions(connection, portion, blank));
+    if (other) return other;
+    throw error;
+  }
+  const isSettled = choice.effects.newRows === 0 && choice.effects.withheld.length === 0;
+  return isSettled ? choice : ((await mergeVersions(connection, portion, blank)) ?? choice);
 }
 
 /** The cheapest method that is safe. Throws a `Refusal` where there is none. */

@@ -9,7 +9,7 @@ import type { Column } from '../model/table.js';
 import { familyOf, isNumeric, parseType } from '../sql/types.js';
 import { defaultOf, isSame, typed, type Values, without } from './columns.js';
 import type { Portion } from './job.js';
-import { aliasOf, type Retries, replayedRows, storedRows } from './rows.js';
+import { aliasOf, onlyCopy, type Retries, replayedRows, storedRows } from './rows.js';
 import { storedColumns } from './storage.js';
 
 export interface Matching {
@@ -20,6 +20,8 @@ export interface Matching {
   readonly retries: Retries;
   /** No row has a lookalike, as where the target has an id. That spares sorting the rows. */
   readonly areDistinct: boolean;
+  /** Every version in a ReplacingMergeTree is paired, and the pair whose `copy` is 1 has the one that wins. */
+  readonly hasEveryVersion?: boolean;
 }
 
 /** The names of a pair's values. A column that does not differ has one name for both. */
@@ -40,7 +42,12 @@ function lowestBits(column: Column, sql: string): string[] {
 const isSortable = ({ type }: Column): boolean => !/\b(JSON|Object|Dynamic|Variant|AggregateFunction)\b/.test(type);
 
 /** Both sides as one list of rows, each with the hashes that it is grouped by. */
-function bothSides(portion: Portion, { differing, blank, retries }: Matching, value: Values): string {
+function bothSides(
+  portion: Portion,
+  { differing, blank, retries, hasEveryVersion = false }: Matching,
+  value: Values,
+): string {
+  const sides = { ...portion, hasEveryVersion };
   const { table, replayed, volatile, unfed } = portion.recipe;
   const columns = storedColumns(table);
   const identity = typed(without(replayed, differing), value);
@@ -52,18 +59,22 @@ function bothSides(portion: Portion, { differing, blank, retries }: Matching, va
         `if(${isSame(value(column), defaultOf(column, table, value), column.type)}, 0, ${hashOf(typed([column], value))})`,
     ),
   ];
-  const noCopies =
-    retries === 'none' ? '' : ', toUInt64(0) AS _drift_message, toUInt64(1) AS _drift_copy, 0 AS _drift_elsewhere';
+  const noCopies = retries === 'none' ? '' : `, ${onlyCopy()}`;
   return `SELECT *, ${wideHashOf(identity)} AS lookalikes,
     ${wideHashOf([...identity, ...typed(without(differing, blank), value)])} AS equal_rows,
     ${hashOf(typed(differing, value))} AS differences,
     ${own.length > 0 ? `arraySum(x -> if(x.1 = 0, 0, cityHash64(x)), arrayZip([${own.join(', ')}], range(${own.length})))` : 'materialize(0)'} AS own
 FROM (
-SELECT materialize(1) AS is_stored, *${noCopies} FROM (\n${storedRows(portion)(columns)}\n)
+SELECT materialize(1) AS is_stored, *${noCopies} FROM (\n${storedRows(sides)(columns)}\n)
 UNION ALL
-SELECT materialize(0), * FROM (\n${replayedRows(portion, retries)(columns)}\n)
+SELECT materialize(0), * FROM (\n${replayedRows(sides, retries)(columns)}\n)
 )`;
 }
+
+const hasCopies = ({ retries, hasEveryVersion = false }: Matching): boolean => retries !== 'none' || hasEveryVersion;
+
+/** SQL for whether a later version of its key takes the place of the pair's row. */
+export const isOutdated = ({ hasEveryVersion }: Matching): string => (hasEveryVersion ? 'copy > 1' : '0');
 
 const varies = (hash: string, side: string, rows: string): string =>
   `minIf(${hash}, ${side}) OVER (PARTITION BY ${rows}) != maxIf(${hash}, ${side}) OVER (PARTITION BY ${rows})`;
@@ -71,7 +82,7 @@ const varies = (hash: string, side: string, rows: string): string =>
 /** Gives the two rows of a pair the same `lookalikes`, `subgroup` and `nth`. */
 function numbered(portion: Portion, matching: Matching, value: Values): string {
   const held = without(matching.differing, matching.blank);
-  const copy = matching.retries === 'none' ? [] : ['_drift_copy'];
+  const copy = hasCopies(matching) ? ['_drift_copy'] : [];
   const orderBy = (parts: readonly string[]): string => (parts.length > 0 ? ` ORDER BY ${parts.join(', ')}` : '');
   const count = (side: string, rows: string): string => `countIf(${side}) OVER (PARTITION BY ${rows})`;
   const hasEqual = `row_number() OVER (PARTITION BY equal_rows, is_stored${orderBy(copy)}) <= least(${count('is_stored', 'equal_rows')}, ${count('NOT is_stored', 'equal_rows')})`;
@@ -91,9 +102,10 @@ FROM (\n${bothSides(portion, matching, value)}\n)
 /** A replayed row without a partner is new, unless it is one more copy of a message that is accounted for. */
 function isNewRow(portion: Portion, matching: Matching): string {
   const { replacing, flow } = portion.recipe;
+  const isLacked = `NOT has_old AND NOT ${isOutdated(matching)}`;
   // A row that only marks its key as deleted adds nothing.
-  if (replacing?.isDeleted) return `NOT has_old AND NOT ${pairValues(portion, matching).now(replacing.isDeleted)}`;
-  if (matching.retries === 'none') return 'NOT has_old';
+  if (replacing?.isDeleted) return `${isLacked} AND NOT ${pairValues(portion, matching).now(replacing.isDeleted)}`;
+  if (matching.retries === 'none') return isLacked;
   const stored = (end: string): string => `${end}If(copy, has_old) OVER (PARTITION BY message)`;
   const isOtherStored = `${stored('max')} > 0 AND (${stored('min')} != copy OR ${stored('max')} != copy)`;
   // With no offsets, messages that are alike may be distinct, so all of them come in.
@@ -122,8 +134,8 @@ export function pairsOf(portion: Portion, matching: Matching): string {
     matching.areDistinct
       ? '0 AS has_lookalikes, count() > has_old + has_new AS may_misplace'
       : 'any(is_crowded) AS has_lookalikes, maxIf(is_doubtful, is_stored) AS may_misplace',
-    `${replacing ? 'anyIf(_drift_versions, is_stored) > anyIf(_drift_versions, NOT is_stored)' : 0} AS was_rewritten`,
-    ...(matching.retries === 'none' ? [] : copies),
+    `${replacing && !matching.hasEveryVersion ? 'anyIf(_drift_versions, is_stored) > anyIf(_drift_versions, NOT is_stored)' : 0} AS was_rewritten`,
+    ...(hasCopies(matching) ? copies : []),
   ];
   return `SELECT *, ${isNewRow(portion, matching)} AS is_new
 FROM (

@@ -39,8 +39,8 @@ export type BackfillAction =
       readonly kind: 'check';
       readonly note: string;
       readonly setback: Setback;
-      /** `newRows` is how many rows the staging has added so far. */
-      readonly preconditions: (newRows: number) => readonly Precondition[];
+      /** `surplus` is how many rows the staging has added so far. */
+      readonly preconditions: (surplus: number) => readonly Precondition[];
     }
   /** The one check that follows a swap. */
   | { readonly kind: 'audit'; readonly precondition: Precondition; readonly undone: string };
@@ -208,9 +208,9 @@ function completeness({ job, timing, staging, notes }: BackfillAttempt): {
       kind: 'check',
       note: 'Stop unless every stored row is staged.',
       setback: 'written',
-      preconditions: (newRows) => [
+      preconditions: (surplus) => [
         // Rows that add up are fewer once they are staged.
-        ...(recipe.merging ? [] : [{ problem, violations: countsDiffer(whole, storedRows(whole, staging), newRows) }]),
+        ...(recipe.merging ? [] : [{ problem, violations: countsDiffer(whole, storedRows(whole, staging), surplus) }]),
         // Some releases take an empty staging table for an order to empty the partition.
         someRows(quoteTable(staging), [isInPartitions(batch.ids)], 'the source gives no row for it'),
       ],

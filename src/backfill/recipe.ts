@@ -11,6 +11,7 @@ import { type Column, findColumn, fullName, sameTable, type Table } from '../mod
 import { listSome } from '../model/text.js';
 import { familyOf, parseType } from '../sql/types.js';
 import { namesOf, without } from './columns.js';
+import { derivationsOf } from './derivations.js';
 import type { Reading } from './losses.js';
 import { fedColumns, type Merging, mergingOf } from './merging.js';
 import { Refusal } from './refusal.js';
@@ -37,6 +38,8 @@ export interface Recipe extends Storage {
   readonly isRowForRow: boolean;
   readonly readings: ReadonlyMap<Column, Reading>;
   readonly standIns: ReadonlyMap<Column, readonly StandIn[]>;
+  /** See `derivationsOf`. */
+  readonly derivations: ReadonlyMap<Column, string>;
   /** Of the source. */
   readonly loadTime: Column | undefined;
   /** A time that both the messages and the stored rows have, by which older rows can be staged before the pause. */
@@ -146,6 +149,7 @@ export function recipeOf(flow: Flow, timeColumn?: string): Recipe {
     isRowForRow,
     readings: new Map(columns.replayed.map((one) => [one, readingOf(outputs.filter(({ name }) => name === one.name))])),
     standIns: new Map(columns.replayed.map((one) => [one, standInsOf(one, outputs, carried)])),
+    derivations: derivationsOf(table, columns, outputs),
     loadTime,
     // Where a later row replaces an older one or adds to it, the rows cannot be split.
     splitTime:

@@ -71,9 +71,19 @@ interface Side {
   readonly filter: readonly Condition[];
   /** Sorts the versions of a key so that the newest comes last. */
   readonly age: readonly string[];
+  /** Set to keep every version. It is SQL for `_drift_copy`, as in `copyItems`. */
+  readonly everyVersion?: string | undefined;
 }
 
-function rowsOf(recipe: Storage, { from, values, filter, age }: Side, more: readonly string[] = []): Rows {
+/** The items of `copyItems` for rows whose messages are not told apart. */
+export const onlyCopy = (copy = '1'): string =>
+  `toUInt64(0) AS _drift_message, toUInt64(${copy}) AS _drift_copy, 0 AS _drift_elsewhere`;
+
+function rowsOf(
+  recipe: Storage,
+  { from, values, filter, age, everyVersion }: Side,
+  more: readonly string[] = [],
+): Rows {
   const { table, replacing } = recipe;
   return (columns) => {
     const items = [...itemsOf(recipe, columns, values), ...more];
@@ -88,7 +98,9 @@ function rowsOf(recipe: Storage, { from, values, filter, age }: Side, more: read
       `row_number() OVER (${byKey} ORDER BY ${age.map((part) => `${part} DESC`).join(', ')}) AS _drift_rank`,
       `${alive.join(' AND ') || 1} AS _drift_alive`,
     ];
-    return `SELECT * EXCEPT (_drift_rank, _drift_alive) FROM (\nSELECT ${ranked.join(', ')}\nFROM ${from}${where(...filter)}\n) WHERE _drift_rank = 1 AND _drift_alive`;
+    const versions = `(\nSELECT ${ranked.join(', ')}\nFROM ${from}${where(...filter)}\n)`;
+    const copies = everyVersion ? `, ${onlyCopy(everyVersion)}` : '';
+    return `SELECT * EXCEPT (_drift_rank, _drift_alive)${copies} FROM ${versions}${where(!everyVersion && '_drift_rank = 1', '_drift_alive')}`;
   };
 }
 
@@ -96,15 +108,29 @@ function rowsOf(recipe: Storage, { from, values, filter, age }: Side, more: read
 export const STORED_AGE = ["toInt64(splitByChar('_', _part)[3])", '_part_offset'];
 
 /** The rows of a table, or of one like it, that meet the filter. Of a ReplacingMergeTree, each key's winning version. */
-export function rowsIn(storage: Storage, table: TableName, filter: readonly Condition[]): Rows {
+export function rowsIn(
+  storage: Storage,
+  table: TableName,
+  filter: readonly Condition[],
+  hasEveryVersion = false,
+): Rows {
   const version = storage.replacing?.version;
   const age = [...(version ? [storedValue(version)] : []), ...STORED_AGE];
-  return rowsOf(storage, { from: quoteTable(table), values: storedValue, filter, age });
+  return rowsOf(storage, {
+    from: quoteTable(table),
+    values: storedValue,
+    filter,
+    age,
+    everyVersion: hasEveryVersion ? '1' : undefined,
+  });
 }
 
 /** The portion in the target, or in a table like it. */
-export const storedRows = ({ recipe, batch, period }: Portion, table: TableName = recipe.table): Rows =>
-  rowsIn(recipe, table, [isInPartitions(batch.ids), ...within(period, recipe.splitTime?.column)]);
+export const storedRows = (
+  { recipe, batch, period, hasEveryVersion }: Portion,
+  table: TableName = recipe.table,
+): Rows =>
+  rowsIn(recipe, table, [isInPartitions(batch.ids), ...within(period, recipe.splitTime?.column)], hasEveryVersion);
 
 /** The columns that a Kafka table has without declaring them. */
 const KAFKA_VIRTUALS = Object.entries({
@@ -152,6 +178,7 @@ export function replayedRows(portion: Portion, retries: Retries = 'none'): Rows 
     values,
     filter: [batch.condition && substitute(batch.condition, recipe.table, values)],
     age: [...(version && !recipe.volatile.includes(version) ? [values(version)] : []), ORIGIN.loaded, ORIGIN.offset],
+    everyVersion: portion.hasEveryVersion ? '_drift_rank' : undefined,
   };
   return rowsOf(recipe, side, retries === 'none' ? [] : copyItems(portion, retries === 'around'));
 }

@@ -1,11 +1,11 @@
 import { named } from '../catalog/cluster.js';
 import { hashOf, IN_FLIGHT_SECONDS } from '../check/measure/rows/same-row.js';
-import { substitute } from '../check/measure/rows/substitute.js';
+import { columnsIn, substitute } from '../check/measure/rows/substitute.js';
 import { type Connection, oneRow } from '../clickhouse/connection.js';
-import type { TableName } from '../model/table.js';
+import type { Column, TableName } from '../model/table.js';
 import { compareText } from '../model/text.js';
 import { quoteString, quoteTable } from '../sql/quote.js';
-import { familyOf, parseType } from '../sql/types.js';
+import { familyOf, isTemporal, parseType } from '../sql/types.js';
 import { typed, type Values } from './columns.js';
 import { ALL_TIME, atSecond, type Batch, type Partition, type Period } from './job.js';
 import { mayMove, type Recipe } from './recipe.js';
@@ -19,13 +19,23 @@ interface KeyGroup {
   readonly types: readonly string[];
   readonly values: readonly (string | null)[];
   readonly rows: number;
-  /** The sum of the hashes of the rows' carried values, where rows can move. */
+  /** The sum of the hashes of the rows' `witnessesOf`, where rows can move. */
   readonly digest: string;
   readonly first: number | null;
   readonly last: number | null;
 }
 
 const keyHash = (key: readonly string[]): string => `cityHash64(tuple(${key.join(', ') || 0}))`;
+
+/** The columns that show whether a partition has exchanged rows for as many others. Without a carried time, its key does. */
+function witnessesOf(recipe: Recipe): Column[] {
+  const { table, replayed } = recipe;
+  const carried = recipe.carried.map(({ column }) => column);
+  const isTime = ({ type }: Column): boolean => isTemporal(parseType(type));
+  if (carried.some(isTime)) return carried;
+  // A time in the key is left out: one that only gains a fraction would have all partitions searched for moves.
+  return [...carried, ...columnsIn(table, table.partitionKey).filter((key) => replayed.includes(key) && !isTime(key))];
+}
 
 /** The rows by partition key. `id` and `time` are SQL for a row's partition id and load time, where it has them. */
 function readGroups(
@@ -37,8 +47,7 @@ function readGroups(
   const keys = parts.map((_, index) => `_drift_key${index}`);
   const grouped = [...parts.map((part, index) => `${part} AS ${keys[index]}`), `${id ?? 0} AS _drift_id`];
   const each = (call: string): string => `[${keys.map((key) => `${call}(${key})`).join(', ')}]`;
-  const carried = mayMove(recipe) ? recipe.carried.map(({ column }) => column) : [];
-  const digest = carried.length > 0 ? `sum(${hashOf(typed(carried, values))})` : '0';
+  const digest = mayMove(recipe) ? `sum(${hashOf(typed(witnessesOf(recipe), values))})` : '0';
   return connection.rows<KeyGroup>(`SELECT ${id ? '_drift_id' : keys.length > 0 ? `partitionId(${keys.join(', ')})` : "'all'"} AS id,
   toString(${keyHash(keys)}) AS hash, ${each('toTypeName')} AS types, ${each('toString')} AS \`values\`,
   toFloat64(_drift_rows) AS rows, toString(_drift_digest) AS digest, toUInt32(toDateTime(_drift_first)) AS first, toUInt32(toDateTime(_drift_last)) AS last
