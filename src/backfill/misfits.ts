@@ -1,7 +1,8 @@
 // Integer columns that are too narrow for what a view gives them. An insert wraps or cuts such a value without a word.
+import { whyPinned } from '../catalog/rebuilds.js';
 import type { Output } from '../check/view/read-view.js';
 import { effective, type Term } from '../check/view/term.js';
-import type { Column } from '../model/table.js';
+import type { Column, Table } from '../model/table.js';
 import { listSome } from '../model/text.js';
 
 export interface IntegerColumn {
@@ -33,5 +34,10 @@ export const asNumber = (sql: string): string => `toFloat64OrNull(toString(${sql
 export const differsFrom = ({ isHandedOn }: IntegerColumn, held: string, given: string): string =>
   `ifNull(abs(toFloat64(${held}) - ${given}) >= greatest(${isHandedOn ? 1e-6 : 1}, 1e-9 * abs(${given})), 0)`;
 
-export const tooNarrow = (names: readonly string[]): string =>
-  `the type of ${listSome(names)} cannot hold what its view now gives. Widen ${names.length === 1 ? 'it' : 'them'} with ALTER TABLE … MODIFY COLUMN`;
+export function tooNarrow(table: Table, names: readonly string[]): string {
+  const pinned = names.find((name) => whyPinned(table, name));
+  const remedy = pinned
+    ? `No ALTER widens ${pinned}, which ${whyPinned(table, pinned)}. Copy the rows to a table with wider types and exchange the two`
+    : `Widen ${names.length === 1 ? 'it' : 'them'} with ALTER TABLE … MODIFY COLUMN`;
+  return `the type of ${listSome(names)} cannot hold what its view now gives. ${remedy}`;
+}

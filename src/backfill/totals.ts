@@ -98,7 +98,7 @@ FROM (\n${groupsOf(groupingOf(portion, merging), trustedKeys(portion, merging))}
       `${source} does not give ${plural(found.lost, 'group')} of its rows: messages have expired, or another writer added them. If the view now groups them otherwise, name that key column with --overwrite`,
     );
   }
-  if (found.narrow.length > 0) throw new Refusal(tooNarrow(found.narrow));
+  if (found.narrow.length > 0) throw new Refusal(tooNarrow(merging.table, found.narrow));
   const doubted = namesOf(merging.compared.filter((_, index) => found.contradicting[index]));
   if (doubted.length > 0) {
     const options = shellCommand(...doubted.flatMap((name) => ['--overwrite', name]));

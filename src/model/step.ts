@@ -16,6 +16,7 @@ export type Hazard =
   | { readonly kind: 'keeps-old-table'; readonly table: string; readonly keptAs: string }
   | { readonly kind: 'deletes-data'; readonly table: string; readonly columns: readonly string[] }
   | { readonly kind: 'stores-defaults'; readonly column: string }
+  | { readonly kind: 'narrows-reader'; readonly reader: string; readonly column: string; readonly type: string }
   | { readonly kind: 'affects-dependent'; readonly view: string; readonly column: string }
   | { readonly kind: 'names-environment'; readonly table: string; readonly literals: readonly string[] };
 
@@ -96,6 +97,8 @@ export function describeHazard(hazard: Hazard): string {
     }
     case 'stores-defaults':
       return `stores a default in ${hazard.column} for each value that throws today, so only the message still has that value`;
+    case 'narrows-reader':
+      return `${hazard.reader} goes on giving ${hazard.column} as ${hazard.type}, which loses the new values, until you create it again`;
     case 'affects-dependent':
       return `${hazard.view} uses ${hazard.column}, so check that its own types hold the new values`;
     case 'names-environment':

@@ -243,6 +243,7 @@ test('a rollup whose column is too narrow for the mended values is left, until t
   for (const { code, stderr } of [await command(), await command()]) {
     const left = [...stderr.matchAll(/lake\.(\w+) is left.*the type of points cannot hold/g)].map(([, name]) => name);
     expect([code, left.sort()]).toEqual([2, Object.keys(narrow).sort()]);
+    expect(stderr).toMatch(/lake.keyed is left.*No ALTER widens points, which is in the sorting key/);
   }
   expect([await totals(lab), await lab.sql('SELECT max(points) FROM lake.tenths')]).toEqual([RIGHT, '42']);
   expect((await command('--overwrite', 'lake.summed')).code).toBe(2);

@@ -44,6 +44,9 @@ test('a key is widened, and all else about the table survives', async () => {
       TTL loaded_at + INTERVAL 10 YEAR SETTINGS index_granularity = 1024, max_parts_in_total = 5000 COMMENT 'all events'`,
     'CREATE TABLE lake.total (n Int64) ENGINE = SummingMergeTree ORDER BY ()',
     'CREATE MATERIALIZED VIEW lake.total_mv TO lake.total AS SELECT count() AS n FROM lake.events',
+    'CREATE VIEW lake.plain AS SELECT id FROM lake.events',
+    'CREATE VIEW lake.unrelated AS SELECT toUInt32(n) AS id FROM lake.total',
+    "CREATE DICTIONARY lake.lookup (n UInt64, id UInt32) PRIMARY KEY n SOURCE(CLICKHOUSE(TABLE 'events')) LAYOUT(HASHED()) LIFETIME(0)",
   );
   for (const part of [0, 1, 2, 3]) await lab.load(times(80, (n) => ({ id: part * 80 + n, n })));
   await lab.load([{ id: BIG, n: 1, tier: 'gold' }]);
@@ -61,6 +64,7 @@ test('a key is widened, and all else about the table survives', async () => {
     rows: 320,
     bytes: expect.any(Number),
   });
+  expect(migration.hazards.up.flatMap(({ reader }) => reader ?? []).sort()).toEqual(['lake.lookup', 'lake.plain']);
   expect(await verify({ ...asReader(), file: up })).toBe(null);
   await run(up);
   const widened = before.replace('`id` UInt32', '`id` UInt64');

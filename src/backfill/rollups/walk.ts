@@ -17,8 +17,8 @@ export const overwriteAdvice = ({ name, merging }: Rollup): string =>
 export const foreignGroups = (rollup: Rollup, count: number): string =>
   `${plural(count, 'group')} of its rows ${count === 1 ? 'holds' : 'hold'} other totals than the target gives, as after rows have expired, merged or been edited, or with another writer. ${overwriteAdvice(rollup)}`;
 
-export const narrowColumns = ({ name }: Rollup, columns: readonly string[]): string =>
-  `${tooNarrow(columns)}, then run again with ${shellCommand('--overwrite', name)}`;
+export const narrowColumns = ({ name, table }: Rollup, columns: readonly string[]): string =>
+  `${tooNarrow(table, columns)}, then run again with ${shellCommand('--overwrite', name)}`;
 
 export const sparedGroups = (count: number): string | null =>
   count > 0

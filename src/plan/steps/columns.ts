@@ -8,7 +8,7 @@ import type { Hazard, ReversibleStep, Step } from '../../model/step.js';
 import { findColumn, fullName, isKafka, type Table } from '../../model/table.js';
 import { onCluster, quoteName, quoteString, quoteTable } from '../../sql/quote.js';
 import { familyOf, formatType, isNullable, parseType, withNullable } from '../../sql/types.js';
-import { viewsUsing } from './limits.js';
+import { readersAs, viewsUsing } from './limits.js';
 
 /** One table's share of a change. */
 export interface Alteration {
@@ -87,14 +87,23 @@ export function reverseOf(table: Table, change: ModifyColumn): ModifyColumn[] {
     : [{ ...change, from: change.type, type, defaultExpression, evidence }];
 }
 
-export const dependentHazards = (flow: Flow, column: string): Hazard[] =>
-  viewsUsing(flow, column).map((view) => ({ kind: 'affects-dependent', view: fullName(view), column }));
+export const dependentHazards = (
+  flow: Flow,
+  { name: column, from: type }: ModifyColumn,
+  catalog: Catalog,
+): Hazard[] => [
+  ...viewsUsing(flow, column).map((view): Hazard => ({ kind: 'affects-dependent', view: fullName(view), column })),
+  ...readersAs(flow, column, type, catalog).map(
+    (reader): Hazard => ({ kind: 'narrows-reader', reader: fullName(reader), column, type }),
+  ),
+];
 
-function hazardsOf(flow: Flow, { name: column, from, type }: ModifyColumn): Hazard[] {
+function hazardsOf(flow: Flow, change: ModifyColumn, catalog: Catalog): Hazard[] {
+  const { name: column, from, type } = change;
   if (from === type) return [];
   return [
     { kind: 'rewrites-column', table: fullName(flow.storage), column, rows: flow.storage.totalRows },
-    ...dependentHazards(flow, column),
+    ...dependentHazards(flow, change, catalog),
   ];
 }
 
@@ -119,7 +128,7 @@ export function alterSteps(flow: Flow, alteration: Alteration, catalog: Catalog)
     const head = `ALTER TABLE ${quoteTable(table)}${onCluster(ddlCluster(table, cluster, catalog))}`;
     const sql = `${head}\n    ${clauses.join(',\n    ')}${settingsFor(alteration, changes, catalog)}`;
     if (table !== flow.storage) return { sql, notes: [`Keep ${fullName(table)} in step.`], hazards: [] };
-    const hazards = changes.flatMap((column) => (column.kind === 'modify' ? hazardsOf(flow, column) : []));
+    const hazards = changes.flatMap((column) => (column.kind === 'modify' ? hazardsOf(flow, column, catalog) : []));
     if (dropped.length > 0) hazards.push({ kind: 'deletes-data', table: fullName(table), columns: dropped });
     return { sql, notes: ['Change the target.', ...new Set(changes.map(({ evidence }) => evidence))], hazards };
   };

@@ -2,12 +2,12 @@ import { isVersionColumn, whyPinned } from '../../catalog/rebuilds.js';
 import type { ColumnChange, ModifyColumn } from '../../model/change.js';
 import { distributionOf } from '../../model/engine.js';
 import { type Catalog, type Flow, isOlderThan } from '../../model/flow.js';
-import { findColumn, fullName, sameTable, type View } from '../../model/table.js';
+import { findColumn, fullName, sameTable, type Table, type View } from '../../model/table.js';
 import type { Expression, Query } from '../../sql/ast.js';
 import { applyEdits } from '../../sql/edit.js';
 import { mentions } from '../../sql/mentions.js';
 import { parseQuery } from '../../sql/parse.js';
-import { SqlSyntaxError } from '../../sql/tokens.js';
+import { SqlSyntaxError, tokenize } from '../../sql/tokens.js';
 
 /** What else in the table's definition may not take the column's new type, each as in `has a DEFAULT expression`. */
 export function tiesOf({ storage }: Flow, name: string): string[] {
@@ -74,6 +74,15 @@ export function viewsUsing(flow: Flow, column: string): View[] {
     .map(({ view }) => view)
     .filter(({ source }) => sameTable(source, flow.target) || sameTable(source, flow.storage));
   return [...readers, ...flow.otherWriters].filter(({ select }) => mentions(select, column));
+}
+
+/** The plain views and dictionaries that read the column, and convert it to a type that was fixed when they were created. */
+export function readersAs(flow: Flow, column: string, type: string, { tables }: Catalog): Table[] {
+  return tables.filter((reader) => {
+    if (!/^(View|Dictionary)$/.test(reader.engine) || findColumn(reader, column)?.type !== type) return false;
+    const words = new Set([reader.database, ...tokenize(reader.definition.rest).map(({ value }) => value)]);
+    return [flow.target, flow.storage].some(({ database, name }) => words.has(database) && words.has(name));
+  });
 }
 
 /** The SELECT without the conditions on other columns, so that a made-up row gets through it. */

@@ -114,7 +114,7 @@ export function rebuildSteps(
   const pauses = pauseSteps(pausedForRebuild(change, strategy, catalog), null, catalog);
   const hazards: Hazard[] = [
     { kind: 'copies-table', table: name, rows: table.totalRows, bytes: change.rebuild?.bytes ?? null },
-    ...retypes.flatMap((column) => dependentHazards(flow, column.name)),
+    ...retypes.flatMap((column) => dependentHazards(flow, column, catalog)),
   ];
   const unmerged = step(stopMerges(copy), 'The copy has to stay row for row like the table until they are compared.');
   const hidden = `a row policy hides rows of ${name} from this user. Run the migration as a user who sees them all`;
