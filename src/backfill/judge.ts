@@ -1,7 +1,7 @@
 // Decides, for each value of each pair of rows, whether the stored one stays or the view's takes its place.
 import { columnsIn, isRepeatable, substitute } from '../check/measure/rows/substitute.js';
 import type { Column } from '../model/table.js';
-import { isNumeric, parseType } from '../sql/types.js';
+import { familyOf, isNumeric, parseType } from '../sql/types.js';
 import { castTo, defaultOf, hasConstantDefault, isBlankIn, isSame, type Values, without } from './columns.js';
 import { atSecond, type Portion } from './job.js';
 import { lossExplains } from './losses.js';
@@ -104,16 +104,29 @@ function isLoss(portion: Portion, judging: Judging, column: Column): string {
   return lossExplains(old(column), now(column), parseType(column.type), reading);
 }
 
-/** SQL for whether the stored value was computed from a wrong input, and the view's is computed from the rebuilt one. */
+/** What a widened integer may have been before. A hash such as `sipHash64` gives another value for each. */
+const FORMER_INTEGERS = ['UInt8', 'UInt16', 'UInt32'];
+
+/** SQL for whether the stored value was computed from an input as it was, and the view's is from the rebuilt one. */
 function followsInputs(portion: Portion, judging: Judging, column: Column): string {
   const { table, derivations } = portion.recipe;
-  const sql = derivations.get(column);
-  if (!sql || !columnsIn(table, sql).some((input) => judging.differing.includes(input))) return '0';
+  const sql = derivations.get(column) ?? '';
+  const inputs = columnsIn(table, sql);
+  const widened = inputs.filter(
+    ({ name, type }) => portion.mutations.retyped.includes(name) && familyOf(parseType(type)) === 'integer',
+  );
+  if (widened.length === 0 && !inputs.some((input) => judging.differing.includes(input))) return '0';
   const { old, now } = pairValues(portion, judging);
   const result = resultValues(portion, judging);
-  const holds = (value: string, inputs: Values): string =>
-    isSame(value, castTo(substitute(sql, table, inputs), column), column.type);
-  return `${holds(old(column), old)} AND ${holds(now(column), (input) => castTo(result(input), input))}`;
+  const holds = (value: string, values: Values): string =>
+    isSame(value, castTo(substitute(sql, table, values), column), column.type);
+  const narrowed =
+    (type: string): Values =>
+    (input) =>
+      widened.includes(input) ? `to${type}(${old(input)})` : old(input);
+  const pasts = [old, ...(widened.length > 0 && /hash/i.test(sql) ? FORMER_INTEGERS.map(narrowed) : [])];
+  const wasComputed = pasts.map((values) => holds(old(column), values)).join(' OR ');
+  return `(${wasComputed}) AND ${holds(now(column), (input) => castTo(result(input), input))}`;
 }
 
 /** SQL for whether the stored row of a ReplacingMergeTree is another version than the view's. */

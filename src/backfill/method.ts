@@ -35,6 +35,7 @@ import { pairValues } from './pairs.js';
 import { mayMove, type Recipe } from './recipe.js';
 import { Refusal } from './refusal.js';
 import { type Rows, replayedRows, storedRows } from './rows.js';
+import { keyParts } from './storage.js';
 import { judgeTotals, type Regroup } from './totals.js';
 
 /** The view's rows are staged as they are. They differ from the stored rows only in columns that are blank there. */
@@ -288,7 +289,7 @@ async function mergeVersions(
   const every = { ...portion, hasEveryVersion: true };
   const { surplus, differing } = await readDifference(connection, every, replayedRows(every));
   if (surplus < 0) return null;
-  const keys = among(recipe, columnsIn(table, table.partitionKey, table.sortingKey));
+  const keys = among(recipe, columnsIn(table, ...[table.partitionKey, table.sortingKey].flatMap(keyParts)));
   const marks = among(
     recipe,
     [replacing?.version, replacing?.isDeleted].flatMap((column) => column ?? []),

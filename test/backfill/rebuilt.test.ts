@@ -10,7 +10,8 @@ const BIG = 6_000_000_000;
 const BACKFILL = ['backfill', '--all', '--execute', '--writers-stopped'];
 
 async function withLostKeys() {
-  await lab.flow({ id: 'UInt32', n: 'Int64', email: 'String' }, { engine: 'MergeTree ORDER BY id' });
+  const columns = { id: 'UInt32', n: 'Int64', email: 'String', hash: ['UInt64 MATERIALIZED sipHash64(id)', null] };
+  await lab.flow(columns, { engine: 'MergeTree ORDER BY id' });
   await lab.load(times(10, (n) => ({ id: n < 8 ? n + 1 : BIG + n, n, email: `u${n}` })));
 }
 
@@ -28,6 +29,7 @@ test('an UPDATE and a DELETE from before a rebuild stay done', async () => {
   expect(await lab.sql("SELECT count(), max(id), groupArrayIf(n, email = '') FROM lake.events")).toBe(
     `9\t${BIG + 9}\t[2]`,
   );
+  expect(await lab.count('lake.events WHERE hash != sipHash64(id)')).toBe(0);
 
   // A runner's third run would drop the table that has the record.
   await lab.sql(...piecesOf(up[0]));
@@ -90,7 +92,7 @@ test.each([
   ['a row has been updated since, under its whole id', '(v)', { early: [[B[0], 1, 'x']], late: [B] }, 0, [B]],
   ['a version has wrapped and lost', '(v)', { early: [OLDER, NEWER] }, 1, [NEWER]],
 ])('a ReplacingMergeTree gets the right rows where %s', async (_, version, history, newRows, expected) => {
-  await afterRebuild(`ReplacingMergeTree${version} ORDER BY id`, history);
+  await afterRebuild(`ReplacingMergeTree${version} ORDER BY (loaded_at, id)`, history);
   expect((await previewAndRun(lab, { allowNewRows: newRows > 0 })).may).toMatchObject({
     status: 'rebuilt',
     newRows,
