@@ -104,8 +104,10 @@ export class MessageTable {
       return `${quoteName(name)} ${type}${defaultExpression ? ` DEFAULT ${defaultExpression}` : ''}`;
     });
     const carried = Object.entries(CARRIED).map((column) => column.join(' '));
+    // In a Kafka table, the arrays `car.seats` and `car.plates` may differ in length.
     await this.bench.connection.execute(
-      `CREATE TABLE ${this.name} (${[...own, ...carried, '_drift_serial UInt64 DEFAULT rowNumberInAllBlocks()']}) ENGINE = MergeTree ORDER BY tuple()`,
+      `CREATE TABLE ${this.name} (${[...own, ...carried, '_drift_serial UInt64 DEFAULT rowNumberInAllBlocks()']})
+      ENGINE = MergeTree ORDER BY tuple() SETTINGS share_nested_offsets = 0`,
     );
   }
 

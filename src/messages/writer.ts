@@ -1,7 +1,7 @@
 // What the schemas of Avro and Protobuf messages say, as plain data for the rules and for `plan`.
 import { describeConsumer } from '../catalog/consumer.js';
 import { engineSettings } from '../model/engine.js';
-import type { Path } from '../model/path.js';
+import { type Path, segmentOf, startsWith } from '../model/path.js';
 import { isKafka, type Table } from '../model/table.js';
 import type { SqlType } from '../sql/types.js';
 
@@ -17,6 +17,8 @@ export interface DeclaredField {
   readonly isRecord: boolean;
   /** ClickHouse's parser fills a column such as `buyer.tier` from this record. */
   readonly fillsDottedColumns: boolean;
+  /** The name that a Kafka table's column for it has. A nullable Avro record puts its own in, as in `after.Value.id`. */
+  readonly columnName: string;
   /** A message may have no value here. */
   readonly isOptional: boolean;
 }
@@ -27,6 +29,15 @@ export interface Misreading {
   readonly rule: 'value-loss' | 'type-mismatch';
   readonly why: string;
   readonly fix: string;
+}
+
+/** A declared type that the table's parser refuses, for a cause that no value shows. */
+export interface Misfit {
+  readonly path: Path;
+  readonly why: string;
+  readonly fix: string;
+  /** Its values would fit their parts of the column. */
+  readonly isOfShape?: boolean;
 }
 
 /** A Protobuf field that the table's .proto lacks. */
@@ -54,6 +65,7 @@ export interface Writer {
   /** Those of them that the table's .proto has no field for either, so that nothing can fill them. */
   readonly neverFills: readonly string[];
   readonly misreadings: readonly Misreading[];
+  readonly misfits: readonly Misfit[];
   readonly additions: readonly ProtoAddition[];
   /** Why some of its values cannot be compared with what is stored. */
   readonly doubts: readonly string[];
@@ -69,9 +81,17 @@ export const WRITER_COLUMN = '_drift_writer';
 /** Without this setting, an Avro message that has no field for some column stalls the consumer. */
 export const ALLOW_MISSING_FIELDS = 'input_format_avro_allow_missing_fields';
 
-/** How a server learns of a changed .proto. */
-export const RELOAD_PROTO =
-  'on every server, then run SYSTEM DROP FORMAT SCHEMA CACHE FOR Protobuf there: until then the old file stays in use';
+/** How a server learns of a changed .proto: a file, or a text that the Kafka table carries. */
+export const reloadProto = (isCarried: boolean): string =>
+  isCarried
+    ? 'by recreating the Kafka table: until then the old text stays in use'
+    : 'on every server, then run SYSTEM DROP FORMAT SCHEMA CACHE FOR Protobuf there: until then the old file stays in use';
+
+export const carriesProto = (table: Table): boolean => engineSettings(table).get('format_schema_source') === 'string';
+
+/** The misfit in this column of a Kafka table, or in a part of it. */
+export const misfitOf = (misfits: readonly Misfit[], column: string): Misfit | undefined =>
+  misfits.find(({ path }) => startsWith(path, column.split('.').map(segmentOf)));
 
 /** What these schemas declare. Where they differ, the latest counts. */
 export const declaredFields = (writers: readonly Writer[] = []): Map<string, DeclaredField> =>

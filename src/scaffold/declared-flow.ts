@@ -3,6 +3,7 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Evidence } from '../check/measure/evidence.js';
 import { measureSchema } from '../check/measure/schema.js';
+import { virtualColumnsOf } from '../clickhouse/sandbox/engines.js';
 import type { Sandbox } from '../clickhouse/sandbox/sandbox.js';
 import { lastName, type Schema } from '../messages/binary/declared.js';
 import { pair } from '../messages/binary/reading.js';
@@ -15,7 +16,7 @@ import { Loader, withScratchFolder } from '../messages/loader.js';
 import { type DeclaredField, isBinarySchema } from '../messages/writer.js';
 import { DriftError } from '../model/error.js';
 import type { Flow } from '../model/flow.js';
-import { formatPath, keyOf, pathId } from '../model/path.js';
+import { formatPath, pathId } from '../model/path.js';
 import type { Review } from '../model/review.js';
 import type { Extraction, FlowLayout, Parsing } from '../model/scaffold.js';
 import type { Migration } from '../model/step.js';
@@ -25,12 +26,15 @@ import { leavesAmong } from '../plan/fixes/declared.js';
 import { keysOf } from '../plan/infer/expression.js';
 import { namePaths } from '../plan/infer/names.js';
 import { quoteName, quoteString } from '../sql/quote.js';
-import { formatType, isNullable, withNullable } from '../sql/types.js';
+import { formatType, isNullable, type SqlType, withNullable } from '../sql/types.js';
 import { CARRIED, newFlowMigration } from './migration.js';
 import { rehearseNewFlow } from './rehearsal.js';
 
 /** A registry's framing is a zero and an id of four bytes. */
 const ID_BYTES = 5;
+
+/** A column of such a name stalls the consumer. */
+const VIRTUAL = new Set(virtualColumnsOf('Kafka').map(([name]) => name));
 
 interface Columns {
   readonly parsed: Parsing['columns'];
@@ -48,7 +52,11 @@ function columnsOf(schema: Schema, mayBeNullable: boolean): Columns {
   const leaves = leavesAmong(fields, []);
   const typed = leaves.flatMap((leaf) => {
     const holder = holderOf(leaf);
-    return leaf.type && holder.type ? { leaf, type: leaf.type, holder, parsedAs: holder.type } : [];
+    if (!leaf.type || !holder.type || VIRTUAL.has(holder.columnName)) return [];
+    // Protobuf leaves a plain 0 out of the message, and a Nullable column would make that NULL.
+    const typeOf = (type: SqlType, { isOptional }: DeclaredField): SqlType =>
+      schema.format === 'Avro' && isOptional ? withNullable(type, true) : type;
+    return { leaf, type: typeOf(leaf.type, leaf), holder, parsedAs: typeOf(holder.type, holder) };
   });
   const names = namePaths(
     typed.map(({ leaf }) => leaf.path),
@@ -56,7 +64,7 @@ function columnsOf(schema: Schema, mayBeNullable: boolean): Columns {
   );
   const parsed = new Map<string, string>();
   const stored = typed.map(({ leaf, type, holder, parsedAs }, index) => {
-    const column = holder.path.map(keyOf).join('.');
+    const column = holder.columnName;
     parsed.set(column, formatType(withNullable(parsedAs, isNullable(parsedAs) && mayBeNullable)));
     const inside = keysOf(leaf.path.slice(holder.path.length));
     const expression = inside.reduce((outer, key) => `tupleElement(${outer}, ${key})`, quoteName(column));
@@ -138,7 +146,9 @@ function measure(
       ingestions: [{ ...wholeMessagesOf([]), columns, parser, stalls: true }],
     });
     const whole = { siblings: [], reportsUnrouted: false, maxMessages: Infinity, showValues: false };
-    return (await measureSchema(flow, examples, { ...whole, detail: 'findings', review })).evidence;
+    // The sandbox's stand-in for a Kafka table has the virtual columns as real ones, which would pass for fields.
+    const source = { ...flow.source, columns: flow.source.columns.filter(({ name }) => !VIRTUAL.has(name)) };
+    return (await measureSchema({ ...flow, source }, examples, { ...whole, detail: 'findings', review })).evidence;
   });
 }
 
@@ -163,14 +173,15 @@ export async function designFromSchema(
   const parsing = { columns: parsed, settings, steps };
   const extraction = { columns: stored, parsing };
   const migration = newFlowMigration(layout, extraction);
-  const evidence = await measure(
-    sandbox,
-    await rehearseNewFlow(sandbox, layout, migration, null),
-    file,
-    parsing,
-    review,
-  );
-  const notes =
-    untyped.length > 0 ? [`no column type holds ${listSome(untyped.map(({ path }) => formatPath(path)))}`] : [];
+  const flow = await rehearseNewFlow(sandbox, layout, migration, null);
+  const evidence = await measure(sandbox, flow, file, parsing, review);
+  const noteOn = (why: string, isMeant: (field: DeclaredField) => boolean): string[] => {
+    const paths = untyped.filter(isMeant).map(({ path }) => formatPath(path));
+    return paths.length > 0 ? [`${why} ${listSome(paths)}`] : [];
+  };
+  const notes = [
+    ...noteOn('no column type holds', ({ columnName }) => !VIRTUAL.has(columnName)),
+    ...noteOn('a Kafka table has its own', ({ columnName }) => VIRTUAL.has(columnName)),
+  ];
   return { extraction, migration, evidence: { ...evidence, notes: [...evidence.notes, ...notes] } };
 }

@@ -70,6 +70,10 @@ test('new Avro columns get their declared types, and the older schema flows on',
   expect(await lab.sql(`SELECT DISTINCT ${RICH_COLUMNS} FROM lake.trips WHERE n = 4`)).toBe(RICH_ROW);
   expect(await lab.sql('SELECT count(car_seats) FROM lake.trips WHERE n IN (3, 5)')).toBe('0');
   expect((await lab.check(fromTopic())).summary).toEqual([]);
+  // A Tuple would stall the consumer here.
+  const car = ['null', record('Car', { seats: 'int', since: RICH.car[1].fields[1].type, doors: 'int' })];
+  await send({ n: 'int', ...RICH, car }, { n: 6, ...RICH_VALUES, car: { ...RICH_VALUES.car, doors: 5 } });
+  await lab.eventually('SELECT DISTINCT car_seats FROM lake.trips WHERE n = 6', 4);
   // The guard knows the Kafka table with its new setting.
   await lab.succeed(['verify', up[0]]);
   await lab.apply(down);
@@ -86,6 +90,23 @@ test('what one version needs and another cannot take is left to a person', async
   const { up, stdout } = await lab.plan(fromTopic());
   expect(up).toEqual([]);
   expect(stdout).toMatch(/by: .*would store a default in n/);
+});
+
+test("a list's message gains a field", async () => {
+  const text = (more) => proto(`message Leg { int32 km = 1; ${more} } repeated Leg legs = 1; string by = 2;`);
+  const file = lab.write('schemas/trip.proto', text(''));
+  await typedFlow(
+    lab,
+    '`legs.km` Array(Int32), by String',
+    `kafka_format = 'ProtobufSingle', kafka_schema = '${file}:Trip', kafka_schema_registry_skip_bytes = 6`,
+  );
+  const { stdout } = await lab.plan([
+    '--format-schemas',
+    'schemas',
+    '--schema',
+    lab.write('next.proto', text('int32 toll = 2;')),
+  ]);
+  expect(stdout).toMatch(/legs_toll Array\(Int32\).*Rehearsed.*1 migration written/s);
 });
 
 test("a new Protobuf column says what the server's .proto needs, and that is enough", async () => {
@@ -137,13 +158,23 @@ const scaffold = (schema, ...more) =>
 const upOf = ({ stdout }) => join(lab.folder, /\S+\.up\.sql/.exec(stdout)[0]);
 
 test('a flow is scaffolded from an .avsc', async () => {
-  const written = await scaffold(lab.write('trip.avsc', JSON.stringify(trip(RICH))), '--schema-registry', registry.url);
+  const lists = { a: list('int'), b: list('int') };
+  const fields = (more) => ({
+    ...RICH,
+    before: ['null', record('Row', { ...lists, ...more })],
+    after: ['null', 'Row'],
+    _topic: 'string',
+  });
+  const file = lab.write('trip.avsc', JSON.stringify(trip(fields({}))));
+  const written = await scaffold(file, '--schema-registry', registry.url);
+  expect(written.stdout).not.toContain('vanished-field');
   await lab.apply([upOf(written)]);
-  await send(RICH, RICH_VALUES);
+  await send(fields({ c: 'int' }), { ...RICH_VALUES, before: null, after: { a: [1, 2], b: [3], c: 4 }, _topic: 'x' });
+  await lab.eventually('SELECT DISTINCT before_a, after_a, after_b FROM lake.trips', '[]\t[1,2]\t[3]');
   await lab.eventually(`SELECT DISTINCT ${RICH_COLUMNS} FROM lake.trips`, RICH_ROW);
   expect(await lab.columns('trips')).toMatchObject({ ended: "DateTime64(6, 'UTC')", tip: 'Nullable(Float32)' });
   expect(await commentOf('fare')).toBe(RICH.fare.doc);
-  expect((await lab.check(fromTopic())).summary).toEqual([]);
+  expect((await lab.check(fromTopic())).summary).toEqual(['new-field _topic', 'new-field after.Row.c']);
 });
 
 test("a flow is scaffolded from a .proto, and a registry's login stays out of it", async () => {

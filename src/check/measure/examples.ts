@@ -1,5 +1,6 @@
 import { distinctBy } from '../../model/distinct.js';
 import { tallyOf } from '../../model/profile.js';
+import type { Table } from '../../model/table.js';
 import type { Tally } from '../../model/tally.js';
 import { quoteName } from '../../sql/quote.js';
 import type { Evidence, Measurement } from './evidence.js';
@@ -40,15 +41,19 @@ function findingsOf(evidence: Evidence, outputs: ReadonlySet<string>): Raised[] 
   return distinctBy([...wrong, ...unread], ({ sql }) => sql).slice(0, MOST_FINDINGS);
 }
 
+/** The columns that an example has, as a list in SQL. */
+export const exampleColumns = ({ columns }: Table): string =>
+  columns
+    .filter(({ defaultKind }) => ['', 'DEFAULT'].includes(defaultKind))
+    .map(({ name }) => quoteName(name))
+    .join(', ');
+
 /**
  * A few rows of the source as JSONEachRow lines, for the rehearsal of a change to these outputs. Among them are some
  * of those that raised each finding. They are the only messages that travel to Node.
  */
 export async function exampleRows({ evidence, scan }: Measurement, outputs: ReadonlySet<string>): Promise<string[]> {
-  const columns = evidence.flow.source.columns
-    .filter(({ defaultKind }) => ['', 'DEFAULT'].includes(defaultKind))
-    .map(({ name }) => quoteName(name))
-    .join(', ');
+  const columns = exampleColumns(evidence.flow.source);
   const small = scan.where(`byteSize(${columns}) < ${LONGEST_EXAMPLE}`);
   const item = `formatRowNoNewline('JSONEachRow', ${columns}) AS _drift_row`;
   const queries = batches(small, findingsOf(evidence, outputs), ({ sql }) => sql).map((findings) => {

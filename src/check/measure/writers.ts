@@ -7,12 +7,14 @@ import { ANY_KEY, type Path, pathId, startsWith } from '../../model/path.js';
 import type { Review } from '../../model/review.js';
 import { findColumn } from '../../model/table.js';
 import { SLICE_SIZES, type Tally } from '../../model/tally.js';
-import { isNullable } from '../../sql/types.js';
+import { familyOf, isNullable, isNumeric, scaleOf } from '../../sql/types.js';
 import type { Read } from '../view/reads.js';
 import { kafkaColumnOf } from './loss/dotted-columns.js';
 import type { Rejection } from './loss/rejections.js';
 import { ask } from './probes.js';
 import type { Scan } from './scan.js';
+
+const UNIT_NAMES: Readonly<Record<number, string>> = { 3: 'milliseconds', 6: 'microseconds', 9: 'nanoseconds' };
 
 interface Counted {
   readonly path: Path;
@@ -48,8 +50,34 @@ async function count<Item>(
 export const isUnder = (read: Read | null, path: Path): boolean =>
   read?.field.origins.some((origin) => startsWith(origin.path, path)) ?? false;
 
+/** A column of numbers takes a time's ticks as they come, so it ends up with two units once the schema changes its own. */
+function changedUnits(writer: Writer, writers: readonly Writer[], reads: readonly Read[]): Misreading[] {
+  const digitsIn = ({ fields }: Writer, path: Path): number | undefined => {
+    const type = fields.get(pathId(path))?.type;
+    return type?.kind === 'scalar' && familyOf(type) === 'time' ? scaleOf(type) : undefined;
+  };
+  const earlier = writers
+    .filter(({ record, id }) => record === writer.record && id < writer.id)
+    .sort((left, right) => left.id - right.id);
+  return reads.flatMap(({ role, type, field: { origins } }) => {
+    const path = origins[0]?.path ?? [];
+    const digits = role === 'stored' && isNumeric(type) ? digitsIn(writer, path) : undefined;
+    const first = digits && earlier.map((one) => digitsIn(one, path)).find(Boolean);
+    if (!digits || !first || first === digits) return [];
+    return {
+      path,
+      rule: 'value-loss',
+      why: `it counts ${UNIT_NAMES[digits]} where an earlier version counted ${UNIT_NAMES[first]}, and the column holds both as bare numbers`,
+      fix: 'Have the producer use a new field, or have the view tell the units apart by their size.',
+    };
+  });
+}
+
 export function measureMisreadings(scan: Scan, reads: readonly Read[]): Promise<MisreadField[]> {
-  const { writers = [] } = scan.messages;
+  const writers = (scan.messages.writers ?? []).map((writer, _, all) => ({
+    ...writer,
+    misreadings: [...writer.misreadings, ...changedUnits(writer, all, reads)],
+  }));
   const all = distinctBy(
     writers.flatMap(({ misreadings }) => misreadings),
     ({ path, rule }) => pathId([rule, ...path]),

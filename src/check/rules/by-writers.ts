@@ -1,5 +1,6 @@
 // What the rules say of the things that the schemas of Avro and Protobuf messages show by themselves.
-import { RELOAD_PROTO } from '../../messages/writer.js';
+import { carriesProto, reloadProto } from '../../messages/writer.js';
+import type { Flow } from '../../model/flow.js';
 import { formatPath, samePath, startsWith } from '../../model/path.js';
 import { advice } from '../../model/remedy.js';
 import { countOf, type Tally } from '../../model/tally.js';
@@ -24,7 +25,7 @@ export const misreadField = (id: MisreadField['rule']): Rule => ({
       })),
 });
 
-const LACKS: Readonly<Record<LackingField['cause'], readonly [detail: string, fix: string]>> = {
+const wordsFor = ({ source }: Flow): Record<LackingField['cause'], readonly [detail: string, fix: string]> => ({
   removed: [
     'an earlier version of the schema had it, and its column now gets a default',
     'Ask the producer. If it is gone for good, accept this, or drop the column by hand.',
@@ -35,13 +36,13 @@ const LACKS: Readonly<Record<LackingField['cause'], readonly [detail: string, fi
   ],
   unfillable: [
     "the table's .proto has no field of that name, so its column always gets a default",
-    `Give the column its field's name, or change the .proto ${RELOAD_PROTO}.`,
+    `Give the column its field's name, or change the .proto ${reloadProto(carriesProto(source))}.`,
   ],
-};
+});
 
 /** What a rule has `seen`, and besides the fields that are lacking for these causes. */
 export function withLacking(
-  { lacking = [], documents }: Evidence,
+  { lacking = [], documents, flow }: Evidence,
   causes: readonly LackingField['cause'][],
   seen: readonly Observation[],
 ): Observation[] {
@@ -49,7 +50,7 @@ export function withLacking(
   const own = lacking
     .filter(({ cause, path }) => causes.includes(cause) && !renamed.some((one) => startsWith(path, one)))
     .map(({ path, column, tally, cause }) => {
-      const [detail, fix] = LACKS[cause];
+      const [detail, fix] = wordsFor(flow)[cause];
       return { path, column, tally, message: `${formatPath(path)} is missing`, detail, fix: advice(fix) };
     });
   return [...own, ...seen.filter(({ path }) => !path || !own.some((one) => samePath(one.path, path)))];

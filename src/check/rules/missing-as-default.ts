@@ -24,12 +24,17 @@ export const missingAsDefault: Rule = {
     const { source, intake } = evidence.flow;
     const takesDefault = (read: Read): boolean =>
       intake.kind === 'parsed' && findColumn(source, kafkaColumnOf(read) ?? '')?.defaultKind === 'DEFAULT';
+    // A schema that lacks the field has its whole row refused, so nothing is stored.
+    const isRefused = (column = ''): boolean =>
+      evidence.rejections.some((one) => one.column === column) &&
+      Boolean(evidence.messages.writers?.some(({ lacks }) => lacks.includes(column)));
     const seen = evidence.documents.flatMap((document) =>
       openPresences(document)
         .filter(
           ({ read, paths: [path] }) =>
             storesZero(read) &&
             !takesDefault(read) &&
+            !isRefused(kafkaColumnOf(read)) &&
             !reported.some((other) => other.path && startsWith(path, other.path)),
         )
         .map((presence) => ({

@@ -1,7 +1,7 @@
 // What `view-throws` and `malformed-message` say of the rows that a typed Kafka table's own parser refuses.
 
 import { hasClause } from '../../catalog/copies.js';
-import { ALLOW_MISSING_FIELDS, declaredFields, type Writer } from '../../messages/writer.js';
+import { ALLOW_MISSING_FIELDS, declaredFields, misfitOf, type Writer } from '../../messages/writer.js';
 import { engineSettings } from '../../model/engine.js';
 import type { Flow } from '../../model/flow.js';
 import { pathId } from '../../model/path.js';
@@ -25,6 +25,11 @@ function explainValue(
       `Have the producer keep the field, or recreate the Kafka table without the column. With ${ALLOW_MISSING_FIELDS} = 1 the column gets a default.`,
     ];
   }
+  const misfit = misfitOf(
+    writers.flatMap(({ misfits }) => misfits),
+    column,
+  );
+  if (misfit) return [misfit.why, misfit.fix];
   const declared = declaredFields(writers).get(pathId(column.split('.')))?.type;
   const isOther = declared && formatType(declared) !== findColumn(flow.source, column)?.type;
   return [
@@ -51,7 +56,7 @@ function explain(
     case 'schema':
       return [
         'ClickHouse cannot read its schema',
-        'Have the producer write one record with a field for some column. An Avro schema may have no references, and no union at its top.',
+        'Have the producer write one record with a field for some column. An Avro schema may have no references, no union at its top, and no default of another type than its field.',
       ];
     case 'malformed-unframed':
       return ["it does not start with a schema registry's id", "Have the producer use the registry's serializer."];

@@ -29,6 +29,8 @@ export interface BoundRecord {
   readonly kind: 'record';
   readonly declared: RecordType;
   readonly members: readonly Member[];
+  /** The Tuple that takes it. */
+  readonly tuple?: (SqlType & { kind: 'tuple' }) | undefined;
   /** The oneofs that have a column to say which of their fields is set. */
   readonly choices: readonly { readonly key: string; readonly oneof: string }[];
 }
@@ -164,7 +166,8 @@ class Binder {
   private bindOnce(record: RecordType, { type, parts }: Slot): Bound {
     const elements =
       type?.kind === 'tuple' ? type.elements.map(({ name, type }) => ({ rest: name ?? '', type })) : parts;
-    if (elements.length > 0 || !this.above.includes(record)) return this.bindRecord(record, elements, '');
+    if (elements.length > 0 || !this.above.includes(record))
+      return { ...this.bindRecord(record, elements, ''), tuple: type?.kind === 'tuple' ? type : undefined };
     const resolve = (): Bound => {
       const bound = this.unbound.get(record) ?? this.bindRecord(record, [], '');
       this.unbound.set(record, bound);

@@ -3,7 +3,7 @@ import { DriftError } from '../../model/error.js';
 import { formatCount } from '../../model/text.js';
 import { type ScalarType, scalar } from '../../sql/types.js';
 import type { Message } from '../message.js';
-import type { BinaryFormat, Misreading, ProtoAddition } from '../writer.js';
+import type { BinaryFormat, Misfit, Misreading, ProtoAddition } from '../writer.js';
 
 export interface Scalar {
   readonly kind: 'scalar';
@@ -29,8 +29,11 @@ export interface Field {
   readonly number?: number;
   /** What it is where a message leaves it out. Missing for a field that then has no value. */
   readonly implied?: Value;
+  /** The default that proto2 lets it name. A column takes that for no value, unless it is Nullable. */
+  readonly fallback?: Value | undefined;
   readonly oneof?: string | undefined;
   readonly misreading?: Omit<Misreading, 'path'>;
+  readonly misfit?: Omit<Misfit, 'path'> | undefined;
   readonly addition?: Omit<ProtoAddition, 'path'>;
 }
 

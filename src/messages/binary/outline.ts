@@ -1,10 +1,11 @@
 // What a schema says of each path of its JSON: the type for a new column, and the shape for `--schema`.
-import { ANY_KEY, ELEMENTS, formatPath, type Path, pathId, segmentOf } from '../../model/path.js';
+import { ANY_KEY, ELEMENTS, formatPath, keyOf, type Path, pathId, segmentOf } from '../../model/path.js';
 import { ANYTHING, type Form, type ScalarForm, type Shape } from '../../model/shape.js';
 import { familyOf, formatType, isNumeric, type SqlType, scalar, withNullable } from '../../sql/types.js';
-import type { DeclaredField, Misreading, ProtoAddition } from '../writer.js';
-import type { Bound, BoundRecord, Member } from './bind.js';
-import type { Field } from './declared.js';
+import type { DeclaredField, Misfit, Misreading, ProtoAddition } from '../writer.js';
+import { avroMisfits } from './avro/misfits.js';
+import type { Bound, BoundRecord, Matching, Member } from './bind.js';
+import { type Field, lastName } from './declared.js';
 import { isOpaque } from './to-json.js';
 
 const recordIn = (bound: Bound): BoundRecord | undefined =>
@@ -78,6 +79,7 @@ function typeOfMember({ bound, field }: Member): SqlType | null {
 export interface Outline {
   readonly fields: Map<string, DeclaredField>;
   readonly misreadings: Misreading[];
+  readonly misfits: Misfit[];
   readonly additions: (ProtoAddition & { readonly isTaken: boolean; readonly field: Field })[];
   readonly doubts: string[];
   /** The paths at which each Protobuf field shows. */
@@ -85,12 +87,28 @@ export interface Outline {
 }
 
 /** `root` is where a connector finds the row. Paths start there, and what lies outside it is left out. */
-export function outlineOf(whole: Bound, root: Path): Outline {
-  const outline: Outline = { fields: new Map(), misreadings: [], additions: [], doubts: [], paths: new Map() };
+export function outlineOf(whole: Bound, root: Path, matching: Matching): Outline {
+  const outline: Outline = {
+    fields: new Map(),
+    misreadings: [],
+    misfits: [],
+    additions: [],
+    doubts: [],
+    paths: new Map(),
+  };
+  const prefixes = new Map<string, string>();
+  /** What the names of the columns under a path start with. */
+  const prefixAt = (path: Path): string => prefixes.get(pathId(path)) ?? columnAt(path);
+  const columnAt = (path: Path): string =>
+    (path.length > 1 ? `${prefixAt(path.slice(0, -1))}.` : '') + keyOf(path.at(-1) ?? '');
   const declare = (bound: Bound, path: Path, own: Pick<DeclaredField, 'type' | 'description' | 'isOptional'>): void => {
     const [only, second] = valueBranches(bound);
     const isRecord = only !== undefined && !second && recordIn(only) !== undefined;
-    outline.fields.set(pathId(path), { ...own, path, isRecord, fillsDottedColumns: recordIn(bound) !== undefined });
+    const columnName = columnAt(path);
+    if (bound.kind === 'union' && only?.kind === 'record' && !second && bound.branches.every(({ keys }) => !keys[0]))
+      prefixes.set(pathId(path), `${columnName}.${lastName(only.declared.name)}`);
+    const fillsDottedColumns = recordIn(bound) !== undefined || prefixes.has(pathId(path));
+    outline.fields.set(pathId(path), { ...own, path, isRecord, fillsDottedColumns, columnName });
     visit(bound, path, own.isOptional);
   };
   const element = (bound: Bound, path: Path): void =>
@@ -102,6 +120,7 @@ export function outlineOf(whole: Bound, root: Path): Outline {
     outline.paths.set(field, [...(outline.paths.get(field) ?? []), ...paths]);
     for (const path of paths) {
       if (field.misreading) outline.misreadings.push({ ...field.misreading, path });
+      if (field.misfit) outline.misfits.push({ ...field.misfit, path });
       if (field.addition) outline.additions.push({ ...field.addition, path, isTaken, field });
     }
     const mayLack = isOptional || mayBeAbsent(field) || mayBeNull(bound);
@@ -110,6 +129,7 @@ export function outlineOf(whole: Bound, root: Path): Outline {
   };
   const visit = (bound: Bound, path: Path, isOptional: boolean): void => {
     for (const member of recordIn(bound)?.members ?? []) visitMember(member, path, isOptional);
+    if (matching === 'Avro') outline.misfits.push(...avroMisfits(bound, path, prefixAt(path)));
     if (bound.kind === 'array') element(bound.items, [...path, ELEMENTS]);
     if (bound.kind === 'single') element(bound.inner, [...path, ELEMENTS]);
     if (bound.kind === 'map') element(bound.values, [...path, ANY_KEY]);

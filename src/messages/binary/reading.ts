@@ -3,7 +3,7 @@ import { keyOf, type Path } from '../../model/path.js';
 import type { TypedColumn } from '../envelopes.js';
 import type { Batches, Message } from '../message.js';
 import type { Settings } from '../parse/settings.js';
-import type { BinaryFormat, Writer } from '../writer.js';
+import type { BinaryFormat, Misfit, Writer } from '../writer.js';
 import { type Bound, bind, type Matching } from './bind.js';
 import type { Declared, Piece, Schema } from './declared.js';
 import { type Outline, outlineOf } from './outline.js';
@@ -18,6 +18,7 @@ export interface EngineInput {
   readonly blanks: readonly Buffer[];
   /** Whether the parser fails on the schema itself, whatever the columns are. */
   readonly refusesSchema: boolean;
+  readonly misfits?: readonly Misfit[];
 }
 
 export interface Reading {
@@ -48,10 +49,10 @@ export function pair(
   root: Path = [],
 ): Paired {
   const { bound, lacks } = bind(type, columns, matching, root.map(keyOf));
-  const outline = outlineOf(bound, root);
-  const { fields, misreadings, doubts } = outline;
+  const outline = outlineOf(bound, root, matching);
+  const { fields, misreadings, misfits, doubts } = outline;
   const record = type.kind === 'record' ? type.name : '';
-  const facts = { fields, lacks, misreadings, doubts, neverFills: [], additions: [], notes: [] };
+  const facts = { fields, lacks, misreadings, misfits, doubts, neverFills: [], additions: [], notes: [] };
   return { bound, outline, writer: { format, label, id, record, ...facts } };
 }
 
@@ -61,8 +62,8 @@ export function plainReading(
   columns: readonly TypedColumn[],
   matching: Matching,
   root?: Path,
-): Reading {
+): Reading & { readonly writer: Writer } {
   const { bound, writer } = pair(schema, schema.root, columns, matching, root);
   const spell = jsonOf(bound);
-  return { bound, decode: (bytes) => ({ json: spell(schema.read(bytes)), writer }) };
+  return { bound, writer, decode: (bytes) => ({ json: spell(schema.read(bytes)), writer }) };
 }

@@ -12,6 +12,7 @@ import type { Message } from '../message.js';
 import { CULPRIT_SEPARATOR } from '../message-source.js';
 import { memberOf } from '../parse/json-member.js';
 import { settingsClause } from '../parse/settings.js';
+import { ALLOW_MISSING_FIELDS, misfitOf } from '../writer.js';
 import type { EngineInput } from './reading.js';
 
 /** A record, whose `value` is its JSON. */
@@ -41,6 +42,13 @@ function groupBy<Item, Key>(items: readonly Item[], keyOf: (item: Item) => Key):
 
 const blankOf = ({ type }: TypedColumn): string => `defaultValueOfTypeName(${quoteString(type)})`;
 
+/** A Tuple that is refused for its shape alone keeps its values, so that none of them is taken for lost. */
+function standInFor(column: TypedColumn, { misfits = [] }: EngineInput): string {
+  if (!misfitOf(misfits, column.name)?.isOfShape) return blankOf(column);
+  const keys = column.name.split('.').map(quoteString);
+  return `JSONExtract(toValidUTF8(_drift_value), ${keys}, ${quoteString(column.type)})`;
+}
+
 /** Hands on messages that give no row, with this as their `REJECTION_COLUMN`. */
 export async function loadRefused(
   { bench, sink }: Decoding,
@@ -66,7 +74,7 @@ export class Replay {
   /** Hands on every row, with its verdict. They are all of one schema. */
   async load(input: EngineInput, rows: readonly Row[]): Promise<void> {
     const error = input.refusesSchema ? null : await this.handOn(input, rows, [], []);
-    if (input.refusesSchema || error?.type === NO_COLUMN_MATCHES)
+    if (input.refusesSchema || error?.type === NO_COLUMN_MATCHES || (error && (await this.failsOnSchema(input))))
       return loadRefused(this.decoding, this.columns, rows, 'schema');
     if (!error) return;
 
@@ -88,6 +96,12 @@ export class Replay {
       const broken = await this.search(alike, (some) => this.handOn(input, some, named, whole));
       if (broken.length > 0) await loadRefused(this.decoding, this.columns, broken, 'malformed');
     }
+  }
+
+  /** Whether the parser fails with no record and no field to read, as on a default of the wrong type. */
+  private async failsOnSchema(input: EngineInput): Promise<boolean> {
+    const lenient = { ...input, settings: { ...input.settings, [ALLOW_MISSING_FIELDS]: '1' } };
+    return (await this.attempt(lenient, [], [{ name: '_drift_none', type: 'UInt8' }])) !== null;
   }
 
   private async failingRows(
@@ -192,7 +206,7 @@ export class Replay {
       ENVELOPE,
       `toValidUTF8(_drift_value) AS _drift_text, '${culprits.length > 0 ? 'value' : ''}' AS _drift_rejection, ${culprit} AS _drift_culprit`,
       ...parsed.map(nameOf),
-      ...blank.map((column) => `${blankOf(column)} AS ${nameOf(column)}`),
+      ...blank.map((column) => `${standInFor(column, input)} AS ${nameOf(column)}`),
     ];
     await sink(
       `SELECT ${items} FROM ${await stageEnvelopes(bench, rows)} AS envelopes LEFT JOIN ${PARSED} AS parsed USING (_drift_id)`,

@@ -86,9 +86,12 @@ function spellScalar(declared: Scalar, column: ScalarType | undefined): Spell {
   }
 }
 
+export const membersOfEnum = (column: ScalarType | undefined): (string | undefined)[] | null =>
+  column && familyOf(column) === 'enum' ? column.args.map((arg) => tokenize(arg)[0]?.value) : null;
+
 /** A column of numbers takes a symbol's number, and so does an Enum whose members go by other names. */
 function spellEnum({ symbols }: Enumeration, column: ScalarType | undefined): Spell {
-  const members = column && familyOf(column) === 'enum' ? column.args.map((arg) => tokenize(arg)[0]?.value) : null;
+  const members = membersOfEnum(column);
   const names = [...symbols.values()];
   if (column && (isNumeric(column) || (members && !names.some((name) => members.includes(name))))) return String;
   return (value) => JSON.stringify(symbols.get(Number(value))) ?? `${value}`;
@@ -107,10 +110,11 @@ function spellMembers(bound: Bound): Spell {
     return (value) => spell(transposed(value as RecordValue[], bound.record));
   }
   const { members, choices, declared } = bound as BoundRecord;
-  const parts = members.map(({ key, index, bound: inner, isInline }): ((record: RecordValue) => string) => {
+  const parts = members.map(({ key, index, field, bound: inner, isInline }): ((record: RecordValue) => string) => {
     const [start, spell] = isInline ? ['', spellMembers(inner)] : [`${JSON.stringify(key)}:`, jsonOf(inner)];
+    const fallback = inner.kind === 'leaf' && inner.column && !inner.column.nullable ? field.fallback : undefined;
     return ({ values }) => {
-      const value = values[index] ?? null;
+      const value = values[index] ?? fallback ?? null;
       return value === null ? '' : start + spell(value);
     };
   });

@@ -16,7 +16,11 @@ export async function openSchemaInput(file: string, kafkaColumns: readonly Colum
     path,
     examplesOf(shape).map((message) => `${message}\n`),
   );
-  const examples = sampleInput({ ...(await openSample(path, folder)), isMadeUp: true });
+  const examples = sampleInput({
+    ...(await openSample(path, folder)),
+    name: `the JSON Schema ${basename(file)}`,
+    isMadeUp: true,
+  });
   const facts = { name: 'the schema', description: `schema ${basename(file)}`, isComplete: true, shape, locator: null };
   return { ...examples, fill: async (...args) => ({ ...(await examples.fill(...args)), ...facts }) };
 }

@@ -7,9 +7,11 @@ import {
   ALLOW_MISSING_FIELDS,
   type BinaryFormat,
   binaryFormatOf,
+  carriesProto,
   type DeclaredField,
   declaredFields,
-  RELOAD_PROTO,
+  reloadProto,
+  type Writer,
 } from '../../messages/writer.js';
 import { engineSettings } from '../../model/engine.js';
 import type { Flow } from '../../model/flow.js';
@@ -24,8 +26,18 @@ export const parsedFormatOf = ({ source }: Pick<Flow, 'source'>): BinaryFormat |
 export class Declarations {
   private readonly fields: ReadonlyMap<string, DeclaredField>;
 
-  constructor({ messages }: Evidence) {
-    this.fields = declaredFields(messages.writers);
+  private readonly writers: readonly Writer[];
+
+  constructor({ messages: { writers = [] } }: Evidence) {
+    this.fields = declaredFields(writers);
+    this.writers = writers;
+  }
+
+  /** Whether dotted columns can take this record. One that only some versions let be null would need two names. */
+  fillsDottedColumns(path: Path): boolean {
+    const [leaf] = this.leavesAt(path);
+    const names = this.writers.flatMap(({ fields }) => fields.get(pathId(leaf?.path ?? path))?.columnName ?? []);
+    return Boolean(this.at(path)?.fillsDottedColumns) && new Set(names).size <= 1;
   }
 
   at(path: Path): DeclaredField | undefined {
@@ -91,9 +103,11 @@ export function schemaCautions(evidence: Evidence, after: Flow): string[] {
       needed.flatMap((one) => (one.place === place ? [[one.text.split(';', 1)[0]?.split('=')[1], one.text]] : [])),
     ).values(),
   ];
+  // The guard refuses a Kafka table that was changed after the plan.
+  const isCarried = carriesProto(flow.source);
   return places.map(
     (place) =>
-      `Before the migration, add "${lines(place).join(' ')}" to the message ${place} ${RELOAD_PROTO}, and the new columns get defaults.`,
+      `${isCarried ? 'After' : 'Before'} the migration, add "${lines(place).join(' ')}" to the message ${place} ${reloadProto(isCarried)}, and the new columns get defaults.`,
   );
 }
 

@@ -208,8 +208,10 @@ export class Placer {
     const select = this.selects.at(-1);
     if (first === undefined || !select || path.some(isWildcard)) return undefined;
     const isDotted = columns.some(({ name }) => name.startsWith(`${keyOf(first)}.`));
-    const length = parsedFormatOf(this.evidence.flow) ? this.dottedLength(path) : isDotted ? path.length : 1;
-    const name = path.slice(0, length).map(keyOf).join('.');
+    const isBinary = parsedFormatOf(this.evidence.flow) !== undefined;
+    const length = isBinary ? this.dottedLength(path) : isDotted ? path.length : 1;
+    const start = path.slice(0, length);
+    const name = (isBinary && this.declared.at(start)?.columnName) || start.map(keyOf).join('.');
     const existing = findColumn(this.evidence.flow.source, name);
     if (existing && length === path.length)
       return { select, rest: [], write: () => ({ sql: quoteName(name), more: [] }) };
@@ -229,10 +231,7 @@ export class Placer {
     const goesOn = (start: Path): boolean => {
       const name = start.map(keyOf).join('.');
       if (columns.some((column) => column.name === name)) return false;
-      return (
-        Boolean(this.declared.at(start)?.fillsDottedColumns) ||
-        columns.some((column) => column.name.startsWith(`${name}.`))
-      );
+      return this.declared.fillsDottedColumns(start) || columns.some((column) => column.name.startsWith(`${name}.`));
     };
     return path.findIndex((_, index) => index === path.length - 1 || !goesOn(path.slice(0, index + 1))) + 1;
   }

@@ -1,5 +1,6 @@
 import { copyFlow, copyTables } from '../../catalog/copy-to-sandbox.js';
 import { frontsOf } from '../../catalog/writers.js';
+import { exampleColumns } from '../../check/measure/examples.js';
 import type { Connection } from '../../clickhouse/connection.js';
 import { hasEmbeddedEngine } from '../../clickhouse/embedded.js';
 import { ConnectionError, QueryError } from '../../clickhouse/errors.js';
@@ -112,12 +113,12 @@ export class Rehearsal {
   tryMigration(draft: Omit<Draft, 'outcome'>, examples: readonly string[]): Promise<Outcome> {
     const { flow } = this;
     return this.onFreshCopy(async (sandbox) => {
+      // A new array of a Nested structure gets its neighbours' length only where the INSERT does not name it.
+      const into = `${quoteTable(flow.source)} (${exampleColumns(flow.source)})`;
       const insert = async (): Promise<QueryError | null> =>
         examples.length === 0
           ? null
-          : attempt(
-              sandbox.insert(`INSERT INTO ${quoteTable(flow.source)} FORMAT JSONEachRow\n${examples.join('\n')}`),
-            );
+          : attempt(sandbox.insert(`INSERT INTO ${into} FORMAT JSONEachRow\n${examples.join('\n')}`));
       const goal = await Goal.read(sandbox, draft, this.catalog);
       const failedBefore = await insert();
       const stale = await goal.objection();

@@ -75,7 +75,7 @@ function scalarLoss(value: string, from: ScalarType, to: ScalarType): string | n
 /** `JSONExtract` stores an unknown word as 0 even where the Enum has no such member, and making that a text throws. */
 function unnamedMember(value: string, from: ScalarType, to: ScalarType): string | null {
   if (familyOf(from) !== 'enum' || familyOf(to) !== 'string' || from.args.some((one) => /= *0$/.test(one))) return null;
-  return `ifNull(reinterpretAsInt16(${value}) = 0, 0)`;
+  return `ifNull(toInt16(${value}) = 0, 0)`;
 }
 
 /** Named tuples convert by name, and any others by position. */

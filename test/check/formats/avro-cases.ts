@@ -64,6 +64,20 @@ export const AVRO_CASES = [
     LENIENT,
   ],
   [
+    'a field is renamed, where that is allowed',
+    'n Int32, v Int32',
+    [
+      BEFORE,
+      [
+        { n: 'int', seats: 'int' },
+        { n: 2, seats: 3 },
+      ],
+    ],
+    '1 8|2 0',
+    ['new-field seats', 'presence-drop v'],
+    LENIENT,
+  ],
+  [
     'a field is in no version, where that is allowed',
     'n Int32, v DateTime',
     [AFTER],
@@ -101,6 +115,14 @@ export const AVRO_CASES = [
     STALLS,
     'input_format_null_as_default = 0',
   ],
+  [
+    "a null in Int32, under Avro's own setting",
+    'v Int32',
+    one(['null', 'int'], null),
+    '0',
+    ['info missing-as-default v'],
+    'input_format_avro_null_as_default = 0',
+  ],
   ['a union of two types in one', 'v Nullable(Int64)', one(['null', 'long', 'string'], 5), 44, BOTH],
   ['a union in a Variant', 'v Variant(Int64, String)', one(['null', 'long', 'string'], 'x'), 'x', []],
   [
@@ -122,6 +144,7 @@ export const AVRO_CASES = [
   ['an enum is reordered', "v Enum8('walk' = 1, 'ride' = 2)", one(choice('ride', 'walk'), 'ride'), 'ride', []],
   ['microseconds in a column of milliseconds', "v DateTime64(3, 'UTC')", one(MICROS, AT * 1000), /^9999/, LOSES],
   ['milliseconds in a column of microseconds', "v DateTime64(6, 'UTC')", one(MILLIS, AT), /^1970-01-21/, LOSES],
+  ['ticks in Int64 change their unit', 'v Int64', [...one(MILLIS, 5), ...one(MICROS, 5000)], '5|5000', LOSES],
   ['milliseconds in DateTime', "v DateTime('UTC')", one(MILLIS, AT), /^(?!2025-06)\d/, LOSES],
   ['milliseconds in Date', 'v Date', one(MILLIS, AT), /^(?!2025-06)\d/, LOSES],
   ['a date before 1970 in Date', 'v Date', one(DATE, -5000), /^21/, LOSES],
@@ -220,6 +243,13 @@ export const AVRO_CASES = [
     ['new-field v.gate', 'value-loss v.city[]', 'value-loss v.zone[]'],
     LENIENT,
   ],
+  [
+    "a record's two lists differ in length, which a Nested target refuses",
+    NESTED,
+    one(stop({ city: list('string'), zone: list('int') }), { city: ['Porto'], zone: [] }),
+    190,
+    ['view-throws v.zone'],
+  ],
   ['wider items', 'v Array(Int32)', one(list('long'), [1, 4e9]), '[1,-294967296]', ['value-loss v[]']],
   [
     'wider values of a map',
@@ -244,6 +274,18 @@ export const AVRO_CASES = [
       },
     ],
     117,
+    ['view-throws'],
+  ],
+  [
+    'a default of another type than its field',
+    'v Int32',
+    [
+      (registry, subject) => {
+        const schema = { ...record('Trip', {}), fields: [{ name: 'v', type: 'int', default: null }] };
+        return framed(registry.register(subject, schema), Buffer.of(2));
+      },
+    ],
+    true,
     ['view-throws'],
   ],
   [

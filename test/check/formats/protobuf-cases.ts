@@ -56,6 +56,19 @@ export const PROTOBUF_CASES = [
     '1 8|2 0',
     ['presence-drop v'],
   ],
+  [
+    'a type that the registry has built in is added',
+    'n Int32',
+    'int32 n = 1;',
+    [
+      (registry, subject) => {
+        const text = proto('int32 n = 1; google.type.Date v = 2;', 'import "google/type/date.proto";');
+        return framed(registry.register(subject, text, { schemaType: 'PROTOBUF' }), Buffer.of(0, 8, 1, 18, 2, 16, 6));
+      },
+    ],
+    '1',
+    ['new-field v'],
+  ],
   ['a field is renumbered', 'v Nullable(Int32)', 'int32 v = 1;', [['int32 v = 2;', { v: 8 }]], 'NULL', LOSES],
   ['a field is renamed', 'v Int32', 'int32 v = 1;', [['int32 seats = 1;', { seats: 8 }]], '8', []],
   [

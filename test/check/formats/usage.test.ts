@@ -161,6 +161,37 @@ describe('samples and containers', () => {
 });
 
 describe('the gate', () => {
+  test('a Tuple whose record has grown is refused for that, and none of its values is called lost', async () => {
+    await typedFlow(lab, 'after Tuple(km Int32, at DateTime64(3), sent Int64, by Nullable(String))', AVRO, {
+      target: 'km Int32, at DateTime64(3), sent DateTime64(3), by Nullable(String)',
+      select: 'after.km AS km, after.at AS at, fromUnixTimestamp64Milli(after.sent) AS sent, after.by AS by',
+    });
+    const row = { km: 'int', at: MILLIS, sent: MILLIS, by: ['null', 'string'], tip: 'int' };
+    const { summary, find } = await check(avsc(trip({ after: ['null', record('Row', row)] })));
+    expect(summary).toEqual(['new-field after.tip', 'view-throws after']);
+    expect(find('view-throws')).toMatchObject({
+      message: expect.stringContaining('after also has tip'),
+      fix: expect.stringContaining('`after.Row.km`'),
+    });
+  });
+
+  test("a .proto that the table carries is mended in the table, and proto2's absent values are no loss", async () => {
+    const text = (modes) =>
+      `syntax = "proto2"; enum Mode { ${modes} } message Trip { required int32 n = 1; optional int32 a = 2 [default = 7]; optional int32 b = 3 [default = 7]; required Mode mode = 4; }`;
+    const schema = `format_schema_source = 'string', format_schema = '${text('WALK = 0;')}', format_schema_message_name = 'Trip'`;
+    await typedFlow(
+      lab,
+      'n Int32, a Nullable(Int32), b Int32, mode String',
+      `kafka_format = 'ProtobufSingle', ${schema}`,
+    );
+    const next = text('WALK = 0; FLY = 1;');
+    const { findings, find } = await check(['--schema', lab.write('next.proto', next)]);
+    expect(findings.filter(({ column }) => column !== 'mode')).toEqual([]);
+    expect(find('view-throws').fix).toMatch(/^Add "FLY = 1;" to that enum by recreating the Kafka table/);
+    const sample = lab.write('a.pb', delimited(encodeProto(next, { n: 1, mode: 0 })));
+    expect((await check(['--sample', sample])).findings).toEqual([]);
+  });
+
   test('an .avsc is judged by its declared types', async () => {
     const columns = `a Int32, b Float64, c DateTime64(3), d Decimal(18, 2), e Enum8('x' = 1), f UUID, g DateTime64(3), h Array(Tuple(p Int64)), i Map(String, Int32), j Nullable(String)`;
     await typedFlow(lab, columns, AVRO);

@@ -53,14 +53,16 @@ export function openAvroTable(
   return {
     split: (messages) => (isFramed ? splitFramed(schemas, binary?.table ?? '', messages) : splitContainers(messages)),
     async readingOf(schema) {
+      const reading = plainReading(schema, columns, 'Avro');
       const input = {
         format: 'Avro',
         settings,
         fileOf: (records: readonly Buffer[]) => writeContainer(schema, records),
         blanks: [],
         refusesSchema: schema.root.kind !== 'record' || Boolean(schema.hasReferences),
+        misfits: reading.writer.misfits,
       } as const;
-      return { ...plainReading(schema, columns, 'Avro'), input };
+      return { ...reading, input };
     },
   };
 }

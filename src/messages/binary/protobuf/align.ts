@@ -1,6 +1,5 @@
 // ClickHouse finds a field by the number that the table's .proto gives its column's name, and believes that .proto
 // about its type. So the producer's schema has to be laid over the table's.
-import { RELOAD_PROTO } from '../../writer.js';
 import type { Declared, Field, RecordType } from '../declared.js';
 import type { TableProto } from './files.js';
 import { printField } from './print.js';
@@ -29,8 +28,19 @@ function areAlike(sent: Declared, read: Declared): boolean {
 
 const isNumber = (type: Declared): boolean => type.kind === 'scalar' && /Int|Float/.test(type.type.name);
 
-export const mendProto = (file: string): string =>
-  `Have the producer undo the change and use a new number, or change ${file} ${RELOAD_PROTO}.`;
+export const mendProto = ({ files, reload }: TableProto): string =>
+  `Have the producer undo the change and use a new number, or change ${files.main} ${reload}.`;
+
+/** Only a column of numbers takes a value that the table's .proto has no name for. */
+function enumMisfit(sent: Declared, read: Declared, { reload }: TableProto): Field['misfit'] {
+  if (sent.kind !== 'enum' || read.kind !== 'enum') return undefined;
+  const lines = [...sent.symbols].flatMap(([number, name]) => (read.symbols.has(number) ? [] : `${name} = ${number};`));
+  if (lines.length === 0) return undefined;
+  return {
+    why: `the table's .proto lacks a value of the enum ${read.name}`,
+    fix: `Add "${lines.join(' ')}" to that enum ${reload}. A column of the type Enum needs the member too.`,
+  };
+}
 
 /** A field to add to a message of the table's .proto. */
 export interface Insertion {
@@ -65,7 +75,7 @@ export function align(sentRoot: RecordType, table: TableProto): Alignment {
   const insertions = new Map<NonNullable<Field['addition']>, Insertion>();
   const renamed: string[] = [];
   const done = new Map<RecordType, Map<RecordType, RecordType>>();
-  const misread = (rule: 'value-loss' | 'type-mismatch', why: string) => ({ rule, why, fix: mendProto(main) });
+  const misread = (rule: 'value-loss' | 'type-mismatch', why: string) => ({ rule, why, fix: mendProto(table) });
 
   const alignType = (sent: Declared, read: Declared): Declared => {
     if (sent.kind === 'map' && read.kind === 'map') return { ...sent, values: alignType(sent.values, read.values) };
@@ -94,7 +104,8 @@ export function align(sentRoot: RecordType, table: TableProto): Alignment {
     if (!namesake && sent.fields.some(({ name }) => name === own.name)) return field;
     if (areAlike(field.type, own.type)) {
       if (!namesake) renamed.push(`${own.number} (${own.name}, ${field.name})`);
-      return { ...field, name: own.name, type: alignType(field.type, own.type) };
+      const misfit = enumMisfit(elementOf(field.type), elementOf(own.type), table);
+      return { ...field, name: own.name, type: alignType(field.type, own.type), misfit };
     }
     const why = `the producer sends number ${own.number} as ${nameOfType(field.type)}, and ${main} reads it as ${nameOfType(own.type)}`;
     const rule = isNumber(field.type) && isNumber(own.type) ? 'value-loss' : 'type-mismatch';

@@ -6,12 +6,15 @@ import { decodeText } from '../../../model/encoding.js';
 import { DriftError, fileProblem } from '../../../model/error.js';
 import { listSome } from '../../../model/text.js';
 import type { BinaryOptions } from '../../decoders/decoder.js';
+import { reloadProto } from '../../writer.js';
 import { type ProtoFiles, type ProtoSchema, parseProto, protoSchemaOf } from './schema.js';
 
 /** The .proto that a Kafka table reads its messages with. */
 export interface TableProto {
   readonly files: ProtoFiles;
   readonly schema: ProtoSchema;
+  /** How a server learns of a change to it. */
+  readonly reload: string;
 }
 
 /** The first of these files that is there. */
@@ -39,7 +42,7 @@ export function parseProtoFile(path: string, text: string, formatSchemas: string
 
 async function findFiles({ table, proto }: BinaryOptions, folder: string | undefined): Promise<ProtoFiles> {
   if (!proto) throw new DriftError(`${table} shows no kafka_schema, so its .proto is not known`);
-  if ('text' in proto) return parseProto('format_schema.proto', proto.text, inFolders(folder ? [folder] : []));
+  if ('text' in proto) return parseProto('format_schema', proto.text, inFolders(folder ? [folder] : []));
   const name = basename(proto.file);
   if (folder === undefined) {
     throw new DriftError(
@@ -61,5 +64,6 @@ export async function readTableProto(options: BinaryOptions, folder: string | un
       `${options.table} reads the message "${wanted}", and ${files.main} has only ${listSome(files.messages.map(({ name }) => name)) || 'none'}. ClickHouse finds one at the top of the file, named without its package`,
     );
   }
-  return { files, schema: protoSchemaOf(message, { id: 0, label: null }) };
+  const reload = reloadProto('text' in (options.proto ?? {}));
+  return { files, schema: protoSchemaOf(message, { id: 0, label: null }), reload };
 }

@@ -104,10 +104,14 @@ export function messageNamed(files: ProtoFiles, name: string | undefined): proto
   throw new DriftError(`${files.main} has no message${names ? ` ${name}. It has ${names}` : ''}`);
 }
 
-/** proto2 lets a field name its own default, which ClickHouse stores too. */
-function impliedValue(field: protobuf.Field, type: Declared): Value | undefined {
+const impliedValue = (field: protobuf.Field, type: Declared): Value | undefined =>
+  (field.hasPresence && !field.required) || type.kind === 'record'
+    ? undefined
+    : (ownDefault(field, type) ?? zeroOf(type));
+
+function ownDefault(field: protobuf.Field, type: Declared): Value | undefined {
   const own: unknown = field.options?.default === undefined ? undefined : field.typeDefault;
-  if (own === undefined) return field.hasPresence || type.kind === 'record' ? undefined : zeroOf(type);
+  if (own === undefined) return undefined;
   if (typeof zeroOf(type) === 'string') return Buffer.from(own as string | Uint8Array).toString('latin1');
   return typeof own === 'object' ? BigInt(`${own}`) : (own as Value);
 }
@@ -137,6 +141,7 @@ function declare(message: protobuf.Type): RecordType {
       description: field.comment ?? '',
       number: field.id,
       implied: impliedValue(field, type),
+      fallback: ownDefault(field, type),
       oneof: field.options?.proto3_optional ? undefined : field.partOf?.name,
     };
   };

@@ -4,7 +4,7 @@ import { listSome } from '../../../model/text.js';
 import { applyEdits } from '../../../sql/edit.js';
 import type { BinaryOptions, Decoding, Parser } from '../../decoders/decoder.js';
 import type { Message } from '../../message.js';
-import { type Misreading, RELOAD_PROTO, type Writer } from '../../writer.js';
+import type { Misreading, Writer } from '../../writer.js';
 import { bind } from '../bind.js';
 import { type Field, type Piece, type RecordType, type Schema, Undecodable } from '../declared.js';
 import { type BinaryTable, type EngineInput, pair, type Reading } from '../reading.js';
@@ -82,7 +82,7 @@ function readingByTags(table: TableProto, { columns }: Parser, neverFills: reado
       path,
       rule: 'type-mismatch',
       why: `number ${field.number} has changed its wire type: it comes as ${comesAs}, and ${files.main} reads it as ${nameOfType(field.type)}`,
-      fix: mendProto(files.main),
+      fix: mendProto(table),
     }));
   return {
     bound,
@@ -116,7 +116,7 @@ function readingBySchema(
       path,
       rule: 'value-loss',
       why: `it has a column, but ${place} has no such field`,
-      fix: `Add "${text}" to that message ${RELOAD_PROTO}.`,
+      fix: `Add "${text}" to that message ${table.reload}.`,
     }),
   );
   const { main } = table.files;

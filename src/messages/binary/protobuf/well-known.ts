@@ -32,9 +32,21 @@ ${['File', 'Message', 'Field', 'Enum', 'EnumValue']
   .map((of) => `extend google.protobuf.${of}Options { Meta ${of.replace(/\B(?=V)/, '_').toLowerCase()}_meta = 1088; }`)
   .join('\n')}`;
 
+/** Kafka Connect's converter uses these for decimals and times. A registry knows them, and lists no reference to them. */
+const REGISTRY_TYPES: Readonly<Record<string, string>> = {
+  'confluent/type/decimal.proto': 'Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }',
+  'google/type/date.proto': 'Date { int32 year = 1; int32 month = 2; int32 day = 3; }',
+  'google/type/timeofday.proto':
+    'TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }',
+  'google/type/money.proto': 'Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }',
+  'google/type/latlng.proto': 'LatLng { double latitude = 1; double longitude = 2; }',
+};
+
 /** protobufjs has the commonest as descriptions, and the others as files. */
 export async function wellKnownFile(name: string): Promise<string | undefined> {
   if (name === 'confluent/meta.proto') return CONFLUENT_META;
+  if (Object.hasOwn(REGISTRY_TYPES, name))
+    return `syntax = "proto3"; package ${dirname(name).replace('/', '.')}; message ${REGISTRY_TYPES[name]}`;
   if (!/^google\/(protobuf|api)\/\w+\.proto$/.test(name)) return undefined;
   const described = protobuf.common.get(name);
   if (!described) {
