@@ -124,6 +124,10 @@ export function familyOf(type: SqlType): Family {
 
 export const isNumeric = (type: SqlType): boolean => ['integer', 'float', 'decimal'].includes(familyOf(type));
 
+/** `JSONExtract` stores an unknown word as 0 even where the Enum has no such member, and reading that value throws. */
+export const lacksZeroMember = (type: SqlType): boolean =>
+  type.kind === 'scalar' && familyOf(type) === 'enum' && !type.args.some((member) => /= *0$/.test(member));
+
 export const isTemporal = (type: SqlType): boolean => ['date', 'time'].includes(familyOf(type));
 
 /** The digits that a Decimal or a DateTime64 keeps after the point. */

@@ -540,6 +540,12 @@ describe('a mend', () => {
     expect(migration.hazards.up.map(({ kind }) => kind)).not.toContain('stores-defaults');
   });
 
+  test('never stores a value that its Enum has no name for', async () => {
+    await lab.flow({ v: ["Enum8('a' = 1)", TEXT] }, { engine: 'MergeTree ORDER BY v' });
+    const { migration, left } = await planned({ sample: lab.write('sample.ndjson', [{ v: 'b' }]) });
+    expect([migration, left[0].reason]).toEqual([null, expect.stringContaining('--rebuild')]);
+  });
+
   const direct = (columns, format, target, select) =>
     lab.sql(
       `CREATE TABLE inbox.events (${columns}) ENGINE = Kafka(kafka)

@@ -5,7 +5,15 @@ import type { Output, ViewReading } from '../../check/view/read-view.js';
 import { callsIn, effective, type Site } from '../../check/view/term.js';
 import { keeperOf } from '../../model/flow.js';
 import { quoteString } from '../../sql/quote.js';
-import { familyOf, formatType, isNullable, isNumeric, parseType, type SqlType } from '../../sql/types.js';
+import {
+  familyOf,
+  formatType,
+  isNullable,
+  isNumeric,
+  lacksZeroMember,
+  parseType,
+  type SqlType,
+} from '../../sql/types.js';
 import { widenings } from '../infer/widen.js';
 import { describeObservation } from './evidence.js';
 import { withoutRepeats } from './fallbacks.js';
@@ -55,6 +63,7 @@ function mends(output: Output | undefined, reading: ViewReading): Record<'whole'
   );
   const stored = reading.reads.filter(({ column, role }) => column === output.name && role === 'stored');
   const direct = stored.flatMap((read) => {
+    if (lacksZeroMember(read.type) && !isNullable(read.type)) return [];
     if (read.type.kind !== 'scalar' || familyOf(read.type) !== 'decimal') return rewrites(read, read.type);
     // JSONExtract and the cast into the column both throw on a number that overflows a Decimal.
     const [wide = read.type] = widenings(read.type, []);

@@ -14,6 +14,7 @@ import {
   familyOf,
   formatType,
   isNumeric,
+  lacksZeroMember,
   parseType,
   type ScalarType,
   type SqlType,
@@ -72,11 +73,9 @@ function scalarLoss(value: string, from: ScalarType, to: ScalarType): string | n
   return `(isNotNull(${value}) AND NOT ifNull(${kept.join(' OR ')}, 0))`;
 }
 
-/** `JSONExtract` stores an unknown word as 0 even where the Enum has no such member, and making that a text throws. */
-function unnamedMember(value: string, from: ScalarType, to: ScalarType): string | null {
-  if (familyOf(from) !== 'enum' || familyOf(to) !== 'string' || from.args.some((one) => /= *0$/.test(one))) return null;
-  return `ifNull(toInt16(${value}) = 0, 0)`;
-}
+/** The bytes of a 0 are an empty text. Unlike a cast to a number, that is valid SQL after the change too. */
+const unnamedMember = (value: string, from: ScalarType, to: ScalarType): string | null =>
+  lacksZeroMember(from) && familyOf(to) === 'string' ? `ifNull(empty(reinterpretAsString(${value})), 0)` : null;
 
 /** Named tuples convert by name, and any others by position. */
 function tupleLoss(value: string, from: TupleType, to: TupleType, depth: number): string | null {
