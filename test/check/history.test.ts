@@ -347,7 +347,8 @@ test('a clean flow with older messages, a filter, a key and an optional field ta
   await spread(make, 21, 20, 9000);
   lab.engine.statements.length = 0;
   expect(await verdict()).toBe('');
-  const own = lab.engine.statements.filter((sql) => sql.includes('raw.events'));
+  // Row policies are asked about once a run, as the catalog is.
+  const own = lab.engine.statements.filter((sql) => sql.includes('raw.events') && !sql.startsWith('EXPLAIN'));
   expect(own.length).toBeLessThanOrEqual(10);
 });
 

@@ -18,7 +18,7 @@ function measure(cluster) {
     const flow = run.flows.find(({ mapping }) => mapping.name === 'events_mv');
     const { evidence, scan } = await inspectFlow(run, flow, new AbortController().signal);
     lab.engine.statements.length = 0;
-    return measureStoredRows(evidence, scan);
+    return measureStoredRows(evidence, scan, run.hidesRows);
   });
 }
 

@@ -1,3 +1,4 @@
+import type { HidesRows } from '../../catalog/row-policies.js';
 import { isDataError } from '../../clickhouse/errors.js';
 import type { MessageSource } from '../../messages/message-source.js';
 import { factsOf, ROW_COLUMN } from '../../messages/message-source.js';
@@ -48,7 +49,7 @@ export interface MeasureOptions {
   readonly showValues: boolean;
   readonly detail: Detail;
   /** Also compare the messages with the rows that the target holds. */
-  readonly comparesRows?: boolean | undefined;
+  readonly storedRows?: { readonly hidesRows: HidesRows } | undefined;
   /** Leaves the view's filter aside. */
   readonly admitsAll?: boolean;
 }
@@ -225,7 +226,9 @@ export async function measureFlow(flow: Flow, messages: MessageSource, options: 
     examineMessages(opened, neighbours.readers, options.detail).then((evidence) =>
       withOlderGaps(evidence, scan, history),
     ),
-    options.comparesRows && messages.hasStoredRows ? measureStoredRows(opened.evidence, scan) : undefined,
+    options.storedRows && messages.hasStoredRows
+      ? measureStoredRows(opened.evidence, scan, options.storedRows.hidesRows)
+      : undefined,
     measureLeftOut(opened, source),
     measureDroppedRows(opened.evidence, scan, history),
     measureDoubledRows(opened.evidence, siblings, scan),

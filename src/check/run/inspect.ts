@@ -76,7 +76,7 @@ async function measureOptionsFor(run: Run, flow: Flow, options: InspectOptions):
     by: options.by,
     showValues: options.showValues ?? false,
     detail: options.detail ?? 'findings',
-    comparesRows: options.comparesRows,
+    storedRows: options.comparesRows ? { hidesRows: run.hidesRows } : undefined,
   };
 }
 

@@ -1,6 +1,6 @@
 // The one place that decides where each flow's messages come from.
 import { hasClause, isRollup } from '../../catalog/copies.js';
-import { hasRowPolicy, rowsAreHidden } from '../../catalog/row-policies.js';
+import { rowsAreHidden } from '../../catalog/row-policies.js';
 import { topicsOf } from '../../catalog/select.js';
 import type { MessageSource } from '../../messages/message-source.js';
 import { storedMessages } from '../../messages/source-table.js';
@@ -19,7 +19,7 @@ export type FlowMessages =
 async function inWindow(run: Run, flow: Flow, keeper: TableName): Promise<MessageSource> {
   const { connection, catalog, options } = run;
   const { since } = run.limits;
-  if (await hasRowPolicy(connection, keeper))
+  if (await run.hidesRows(keeper))
     throw new Uninspected(`${rowsAreHidden(keeper)}. Run this as a user who sees them all`);
   const window =
     'secondsAgo' in since

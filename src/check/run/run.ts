@@ -1,13 +1,14 @@
 import pLimit from 'p-limit';
 import { chooseChains } from '../../catalog/choose.js';
 import { type Deployment, withDeployment } from '../../catalog/deployment.js';
+import { type HidesRows, rowPoliciesOf } from '../../catalog/row-policies.js';
 import { isFlow } from '../../catalog/select.js';
 import { loadReviews, type Reviews } from '../../config/reviews.js';
 import { brokersOfEnvironment } from '../../messages/kafka/settings.js';
 import type { Input } from '../../messages/loader.js';
 import type { MessageSource } from '../../messages/message-source.js';
 import { DriftError } from '../../model/error.js';
-import { type BrokenChain, type Flow, shownName } from '../../model/flow.js';
+import { type BrokenChain, type Flow, keeperOf, shownName } from '../../model/flow.js';
 import { needsTopic } from './open-messages.js';
 import { type Limits, parseLimits, type ScanOptions } from './scan-options.js';
 
@@ -33,6 +34,7 @@ export interface Run extends Deployment {
   /** The chosen flows, without those that the config skips. */
   readonly flows: readonly Flow[];
   readonly broken: readonly BrokenChain[];
+  readonly hidesRows: HidesRows;
   /** Missing where every flow's messages come from its own source, so that no sandbox is needed. */
   readonly inputs?: Inputs;
 }
@@ -44,7 +46,12 @@ export async function withRun<T>(options: ScanOptions, work: (run: Run) => Promi
   return withDeployment(options, async (deployment) => {
     const chains = await chooseChains(reviews, deployment.catalog, options);
     const [flows, broken] = [chains.filter(isFlow), chains.filter((chain) => 'problem' in chain)];
-    const run = { ...deployment, options, limits, reviewOf: reviews.reviewOf, flows, broken };
+    const tables = flows.flatMap((flow) => [keeperOf(flow) ?? [], flow.storage].flat());
+    const hidesRows = rowPoliciesOf(
+      deployment.connection,
+      tables.filter(({ engine }) => engine.endsWith('MergeTree')),
+    );
+    const run = { ...deployment, options, limits, reviewOf: reviews.reviewOf, flows, broken, hidesRows };
     const readsTopics = brokersOfEnvironment() !== undefined && flows.some((flow) => needsTopic(run, flow));
     if ((options.sample ?? options.brokers ?? options.schema) === undefined && !readsTopics) return work(run);
     const { withInputs } = await import('./inputs.js');

@@ -1,4 +1,4 @@
-import { hasRowPolicy, rowsAreHidden } from '../../../catalog/row-policies.js';
+import { type HidesRows, rowsAreHidden } from '../../../catalog/row-policies.js';
 import { isDataError, QueryError } from '../../../clickhouse/errors.js';
 import type { RowGap, StoredRows } from '../../../model/health.js';
 import { fullName } from '../../../model/table.js';
@@ -54,7 +54,7 @@ async function readEdits({ flow }: Evidence, { messages }: Scan): Promise<Stored
 }
 
 /** Compares the window's messages with the rows that the target holds. What cannot be judged becomes a note. */
-export async function measureStoredRows(evidence: Evidence, scan: Scan): Promise<StoredRows> {
+export async function measureStoredRows(evidence: Evidence, scan: Scan, hidesRows: HidesRows): Promise<StoredRows> {
   const { flow } = evidence;
   const notes: string[] = [];
   const orNote = async <T>(rules: string, work: () => Promise<T>): Promise<T | null> => {
@@ -68,7 +68,7 @@ export async function measureStoredRows(evidence: Evidence, scan: Scan): Promise
     }
   };
   const found = await orNote(BOTH, async () => {
-    if (await hasRowPolicy(scan.messages.connection, flow.storage)) throw new Incomparable(rowsAreHidden(flow.storage));
+    if (await hidesRows(flow.storage)) throw new Incomparable(rowsAreHidden(flow.storage));
     const comparison = Comparison.of(evidence, scan);
     if (comparison) return { comparison, ...(await findGap(comparison, notes)) };
     const gap = await measureKeyGap(evidence, scan);
