@@ -31,7 +31,14 @@ export default defineConfig({
           hookTimeout: 10 * MINUTE,
         },
       },
-      { extends: true, test: { name: 'peers', include: ['test/peers/*.test.ts'], globalSetup: 'test/peers/setup.ts' } },
+      {
+        extends: true,
+        test: {
+          name: 'peers',
+          include: ['test/peers/*.test.ts'],
+          globalSetup: ['test/support/broker.ts', 'test/peers/setup.ts'],
+        },
+      },
       { extends: true, test: { name: 'containers', include: ['test/containers/*.test.ts'] } },
       {
         extends: true,

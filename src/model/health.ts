@@ -12,11 +12,11 @@ export interface ConsumerState {
   readonly errors: readonly ConsumerError[];
 }
 
-interface ConsumerError {
+export interface ConsumerError {
   readonly age: number;
   readonly description: string;
-  /** False for the Kafka client's own. */
-  readonly isFromInsert: boolean;
+  /** What failed: an insert, a read that gave this in place of messages, or a connection of the Kafka client. */
+  readonly origin: 'insert' | 'read' | 'client';
   /** The view that threw, as `db.name`. */
   readonly view?: string | undefined;
 }

@@ -2,19 +2,26 @@ import { describe, expect, test } from 'vitest';
 import { readConsumerStates } from '../../src/check/measure/consumers.js';
 import { brokenLinks } from '../../src/check/rules/broken-flow.js';
 import { connect } from '../../src/clickhouse/connect.js';
-import { useLab } from '../support/lab.js';
+import { times, useLab } from '../support/lab.js';
 
 describe('the state of a consumer', () => {
   const table = { database: 'inbox', name: 'events' };
   const intake = { strandedViews: [], consumers: [{ table, otherViews: [] }] };
   const flow = { target: { database: 'lake', name: 'events' }, mapping: table, siblings: [], dependents: [], intake };
-  const error = (age, isFromInsert = false) => ({ age, isFromInsert, description: 'oops' });
+  const error = (age, origin = 'client') => ({ age, origin, description: 'oops' });
 
   test.each([
     ['in its group', {}, null],
     ['in its group, after a dropped connection', { errors: [error(5)] }, null],
-    ['in its group, long after a failed insert', { errors: [error(3600, true)] }, null],
-    ['in its group, just after a failed insert', { errors: [error(2), error(5, true)] }, 'is stalled'],
+    ['in its group, long after a failed insert', { errors: [error(3600, 'insert')] }, null],
+    ['in its group, just after a failed insert', { errors: [error(2), error(5, 'insert')] }, 'is stalled'],
+    ['in its group, with one broker down', { errors: times(10, (age) => error(age)) }, null],
+    ['in its group, after one failed read', { errors: [error(5, 'read')] }, null],
+    [
+      'in its group, failing every read',
+      { errors: times(10, (age) => error(age, 'read')) },
+      'cannot read its partitions',
+    ],
     ['starting', { isInGroup: false, unchangedFor: 40 }, null],
     ['starting before its topic exists', { isInGroup: false, unchangedFor: 40, errors: [error(39)] }, null],
     ['still outside its group', { isInGroup: false }, 'has no partition assigned'],

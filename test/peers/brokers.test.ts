@@ -4,8 +4,8 @@ import { expect, inject, onTestFinished, test } from 'vitest';
 import { KEY_PASSWORD } from '../support/certificates.js';
 import { useLab } from '../support/lab.js';
 
-const lab = useLab({ consumes: false });
 const { addresses, certificates } = inject('kafka');
+const lab = useLab({ consumes: false, broker: addresses.plain });
 
 const TRUST = { KAFKA_SSL_CA_LOCATION: certificates.authority };
 const CERTIFICATE = {

@@ -2,5 +2,5 @@
 import { fixtureTests, readerTests, useRelease } from './release-tests.js';
 
 const lab = useRelease('23.10');
-fixtureTests(lab, ['extend-tuple', 'widen-under-rollup']);
+fixtureTests(lab, ['new-fields', 'widen-under-rollup']);
 readerTests(lab);

@@ -1,13 +1,14 @@
-// What must hold on every release of ClickHouse, with Apache Kafka as the broker and the users of docs/ci.md.
+// What must hold on every release of ClickHouse, with the users of docs/ci.md.
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, inject, onTestFinished, test } from 'vitest';
 import { addDaily, createOrders, editView, loadOrders, order, orders, RIGHT, totals } from '../backfill/orders.js';
 import { findingsIn, setUp } from '../support/fixtures.js';
 import { times, useLab } from '../support/lab.js';
 import { grantsOf } from '../support/users.js';
 
+export const APACHE_KAFKA = inject('kafka').addresses.plain;
 const [READER, MIGRATOR] = [{ user: 'drift_reader' }, { user: 'drift_migrator' }];
 
 /** Hides every other row of these tables, from all but the tests themselves. */
@@ -15,10 +16,10 @@ const policyOn = (database, name, column) =>
   `<${database}><${name}><filter>${column} % 2 = 0 OR has(currentRoles(), 'everything')</filter></${name}></${database}>`;
 
 /** Without a release, it is the one that npm installs. */
-export function useRelease(release) {
+export function useRelease(release, broker = APACHE_KAFKA) {
   const grants = Object.fromEntries([READER, MIGRATOR].map(({ user }) => [user, grantsOf(user, release)]));
   const policies = policyOn('raw', 'half_raw', '_offset') + policyOn('lake', 'half_lake', 'id');
-  return useLab({ release, users: { grants, policies } });
+  return useLab({ release, broker, users: { grants, policies } });
 }
 
 /** Each case has the findings that were recorded for it, before its migration and after. */

@@ -35,7 +35,6 @@ export default async function setup(project) {
   console.log('Docker Compose', /docker-compose-([\d.]+)/.exec(readdirSync(join(COMPOSE, 'conda-meta')).join())[1]);
   const { version, addresses, certificates, stop } = await startKafka();
   console.log('Apache Kafka', version);
-  project.provide('broker', addresses.plain);
   project.provide('kafka', { addresses, certificates });
   return stop;
 }

@@ -14,6 +14,12 @@ const DRIVER = fileURLToPath(new URL('wheel.py', import.meta.url));
 /** Its wheel starts the engine anew for each statement, and lacks the system tables that only a server has. */
 const STATELESS = '23.10';
 
+/** It lacks these too. With one statement at a time, and mutations that end with theirs, they would be empty. */
+const IDLE_TABLES = {
+  mutations: `'' AS database, '' AS table, '' AS command, '' AS latest_fail_reason, 0 AS is_done, 0 AS parts_to_do`,
+  processes: `'' AS query, '' AS current_database`,
+};
+
 /** These wheels never clear a dropped table away, so `DROP … SYNC` would wait for ever. */
 const NEVER_CLEARS = ['23.10', '24.8'];
 
@@ -63,6 +69,7 @@ async function inSession({ send }, request) {
 async function withoutSession({ send }, request, folder) {
   // Rows in memory would be gone by the next statement, and rows after an INSERT would end at the first line.
   const sql = request.sql
+    .replace(/\bFROM system\.(mutations|processes)\b/g, (_, name) => `FROM (SELECT ${IDLE_TABLES[name]} WHERE 0)`)
     .replace(/^(CREATE TABLE .*) ENGINE = Memory\b/, '$1 ENGINE = StripeLog')
     .replace(/^(INSERT INTO [^\n]*?) (FORMAT \w+)\s(.*)/s, (_, insert, format, rows) => {
       writeFileSync(join(folder, 'rows'), rows);

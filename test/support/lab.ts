@@ -230,8 +230,7 @@ class Lab {
 
 const DATABASES = ['inbox', 'raw', 'lake'];
 
-async function startEmbedded(options) {
-  const broker = inject('broker');
+async function startEmbedded({ broker = inject('broker'), ...options }) {
   return { broker, engine: await startEngine({ broker, ...options }) };
 }
 

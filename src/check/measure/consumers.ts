@@ -1,7 +1,7 @@
 import { IN_LOCAL_DATABASE } from '../../catalog/tables.js';
 import type { Connection } from '../../clickhouse/connection.js';
 import { describeError } from '../../clickhouse/errors.js';
-import type { ConsumerState } from '../../model/health.js';
+import type { ConsumerError, ConsumerState } from '../../model/health.js';
 import { quoteString } from '../../sql/quote.js';
 
 interface Row extends Omit<ConsumerState, 'errors'> {
@@ -33,6 +33,14 @@ USING (database, name)`;
 /** An exception names each view that it passed through, starting with the one that threw. */
 const PUSHED_TO = /while pushing to view ((?:`[^`]+`|\w+)\.(?:`[^`]+`|\w+))/;
 
+/** It follows the Kafka client's own words with nothing between them. */
+const STACK_TRACE = /0\. (\S*StackTrace|\? @).*/s;
+
+function originOf(text: string): ConsumerError['origin'] {
+  if (/^(Code: \d+|Poco::|std::)/.test(text)) return 'insert';
+  return /^(Local|Broker): /.test(text) ? 'read' : 'client';
+}
+
 /** The consumers that run on the connected server, or on every host of the cluster. One query serves every flow. */
 export async function readConsumerStates(connection: Connection, cluster: string | null): Promise<ConsumerState[]> {
   const rows = await connection.rows<Row>(
@@ -44,8 +52,8 @@ export async function readConsumerStates(connection: Connection, cluster: string
     ...state,
     errors: errorTexts.map((text, index) => ({
       age: errorAges[index] ?? 0,
-      description: describeError(text).replace(/ \(UNKNOWN\)$/, ''),
-      isFromInsert: /^(Code: \d+|Poco::|std::)/.test(text),
+      description: describeError(text.replace(STACK_TRACE, '')).replace(/ \(UNKNOWN\)$/, ''),
+      origin: originOf(text),
       view: PUSHED_TO.exec(text)?.[1]?.replaceAll('`', ''),
     })),
   }));

@@ -33,13 +33,21 @@ const idOf = (target: TableName, ...parts: readonly string[]): string =>
 function troubleOf(state: ConsumerState, views: readonly string[]): Words | null {
   const consumer = `the consumer ${fullName(state)}${state.host ? ` on ${state.host}` : ''}`;
   const recent = state.errors.filter(({ age }) => age <= RECENT_SECONDS);
-  const failure = recent.find(({ isFromInsert }) => isFromInsert);
+  const failure = recent.find(({ origin }) => origin === 'insert');
   if (failure) {
     const where = failure.view && views.includes(failure.view) ? ` in ${failure.view}` : '';
     return {
       message: `${consumer} is stalled`,
       detail: `it has committed nothing since this exception${where}: ${failure.description}`,
       fix: advice('Mend what throws, and it resumes by itself. system.kafka_consumers has the full exception.'),
+    };
+  }
+  const reads = recent.filter(({ origin }) => origin === 'read');
+  if (state.isInGroup && reads.length >= PERSISTENT_ERRORS) {
+    return {
+      message: `${consumer} cannot read its partitions`,
+      detail: `it has committed nothing since this error: ${reads[0]?.description}`,
+      fix: advice('Check that it may read the topic, and that the releases fit: Kafka 4 needs ClickHouse 25.3.'),
     };
   }
   if (state.isInGroup || (state.unchangedFor < JOINING_SECONDS && recent.length < PERSISTENT_ERRORS)) return null;
