@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { piecesOf } from '../support/changes.js';
 import { times, useLab } from '../support/lab.js';
 import { previewAndRun } from './history.js';
+import { addRollup } from './orders.js';
 
 const lab = useLab({ consumes: false });
 const BIG = 6_000_000_000;
@@ -57,9 +58,10 @@ const [WHOLE, CUT] = ['UInt64', 'UInt32'].map((type) => (name) => `to${type}(JSO
 const ZEROED = (name) => `toUInt64(JSONExtract(message, '${name}', 'UInt32'))`;
 
 /** A target as a rebuild leaves it: the `early` messages went in through `lose`, and the `late` ones whole. */
-async function afterRebuild(engine, { early, late = [], lose = CUT, isMerged = true, more = {} }) {
+async function afterRebuild(engine, { early, late = [], lose = CUT, isMerged = true, more = {}, rollup }) {
   const columns = (read) => ({ id: ['UInt64', read('id')], v: ['UInt64', read('v')], note: 'String', ...more });
   await lab.flow(columns(lose), { engine });
+  if (rollup) await addRollup(lab, ...rollup);
   if (!isMerged) await lab.sql('SYSTEM STOP MERGES lake.events');
   const load = async (rows) => {
     for (const [id, v, note] of rows) await lab.load([{ id, v, note }], { loadedAt: "toDateTime('2024-05-20')" });
@@ -101,6 +103,18 @@ test.each([
   expect(await lab.sql('SELECT id, v, note FROM lake.events ORDER BY id')).toBe(
     expected.map((row) => row.join('\t')).join('\n'),
   );
+});
+
+test('a rollup does not count again the rows that a merge had removed', async () => {
+  const rollup = [
+    'seen',
+    '(id UInt64, n UInt64) ENGINE = SummingMergeTree ORDER BY id',
+    'SELECT id, 1 AS n FROM lake.events',
+  ];
+  await afterRebuild('ReplacingMergeTree(v) ORDER BY id', { early: [A, B], rollup });
+  const { stderr } = await lab.drift([...BACKFILL, '--allow-new-rows']);
+  expect(stderr).toContain('--overwrite lake.seen');
+  expect([await lab.count('lake.events'), await lab.sql('SELECT sum(n) FROM lake.seen')]).toEqual([2, '2']);
 });
 
 test('what is computed from a mended key follows it, unless it was updated', async () => {

@@ -68,7 +68,7 @@ test('a column that the view now computes otherwise stays whole until it is name
   expect([await column('size'), await column('open')]).toEqual(['44 1000 2000 0', 'true false true false']);
   expect((await rebuild({ overwrite: ['size'] })).may.changed).toEqual(['size']);
   expect([await column('size'), await column('open')]).toEqual(['300 1256 2256 256', 'true false true false']);
-  await expect(rebuild({ overwrite: ['sise'] })).rejects.toThrow(/no column or dependent "sise"/);
+  await expect(rebuild({ overwrite: ['sise'] })).rejects.toThrow(/no column or rollup "sise"/);
 });
 
 test('losses are mended in rows that nothing else tells apart, and computed columns follow', async () => {

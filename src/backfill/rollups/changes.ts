@@ -33,6 +33,8 @@ export interface RollupJob {
   readonly written: Versions;
   readonly impact: Impact;
   readonly isOverwritten: boolean;
+  /** The target gains rows that a merge may have removed after the rollup had counted them, under any key. */
+  readonly mayRecount?: boolean;
 }
 
 /** The part of a rollup that the swapped rows go to. */
@@ -117,6 +119,8 @@ function judgedGroups(job: RollupJob, scope: Scope): string {
 FROM (\n${groups}\n)`;
 }
 
+const HOLDS_OTHER_TOTALS = 'is_foreign AND old_rows > 0 AND NOT is_unknown';
+
 /** The columns of `changedGroups`, before the values of the new rows. */
 export const CHANGE_COLUMNS = {
   group_key: 'UInt128',
@@ -126,14 +130,15 @@ export const CHANGE_COLUMNS = {
   new_rows: 'UInt64',
 };
 
-/** A SELECT of each group that changes, or would if its columns were wide enough. */
+/** A SELECT of each group that changes, or would if its columns were wide enough, or may hold a new row already. */
 export function changedGroups(job: RollupJob, scope: Scope): string {
   const { merging } = job;
   const values = storedColumns(merging.table).map(
     (column) => resultOf(merging, column) + (merging.stamps.includes(column) ? '_stamp' : ''),
   );
+  const orRecounted = job.mayRecount ? ` OR ${HOLDS_OTHER_TOTALS}` : '';
   return `SELECT ${[...Object.keys(CHANGE_COLUMNS), ...values].join(', ')}
-FROM (\n${judgedGroups(job, scope)}\n) WHERE is_changed OR notEmpty(too_narrow)`;
+FROM (\n${judgedGroups(job, scope)}\n) WHERE is_changed OR notEmpty(too_narrow)${orRecounted}`;
 }
 
 /** How the groups of a scope stand against what the view gives today. */
@@ -157,7 +162,7 @@ export function tallyGroups(connection: Connection, job: RollupJob, scope: Scope
   const count = (condition: string): string => `toFloat64(countIf(${condition}))`;
   return oneRow<GroupTally>(
     connection,
-    `SELECT ${count('is_foreign AND old_rows > 0 AND NOT is_unknown')} AS \`foreign\`, ${count('is_spared')} AS spared,
+    `SELECT ${count(HOLDS_OTHER_TOTALS)} AS \`foreign\`, ${count('is_spared')} AS spared,
     ${count(`is_foreign AND (${agreeing.join(' OR ') || 0})`)} AS outdated, arraySort(groupUniqArrayArray(too_narrow)) AS narrow
 FROM (\n${judgedGroups(job, scope)}\n)`,
   );

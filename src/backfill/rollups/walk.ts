@@ -60,6 +60,7 @@ export async function walkRollups(
         impact,
         written: writtenVersions(rollup, versionsOf),
         isOverwritten: overwrite.includes(name),
+        mayRecount: recipe.replacing !== null && target.effects.newRows > 0,
       };
       const { versions: staged, ...outcome } = await visit(rollup, job);
       if (staged) versions.set(quoteTable(table), staged);
