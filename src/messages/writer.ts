@@ -31,7 +31,7 @@ export interface Misreading {
   readonly fix: string;
 }
 
-/** A declared type that the table's parser refuses, for a cause that no value shows. */
+/** A declared type that the table's parser refuses or passes over, for a cause that no value shows. */
 export interface Misfit {
   readonly path: Path;
   readonly why: string;

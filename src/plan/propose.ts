@@ -17,7 +17,7 @@ import { formatRemedy } from '../model/remedy.js';
 import { quoteString } from '../sql/quote.js';
 import { formatType, type SqlType } from '../sql/types.js';
 import { choosePatches, type Veto } from './choose-patches.js';
-import { schemaCautions } from './fixes/declared.js';
+import { parsedFormatOf, schemaCautions } from './fixes/declared.js';
 import { lossFixes } from './fixes/losses.js';
 import { newFieldFixes } from './fixes/new-fields.js';
 import type { Fix } from './fixes/patch.js';
@@ -138,6 +138,15 @@ async function runFixers(run: Run, first: Inspection, requests: Requests, veto: 
     }
     done.push(...choice.done);
     if (choice.done.length > 0) edited = choice.flow;
+  }
+  // A new column can mend others, since Avro fills Nested columns only once every field has one.
+  if (unfixed.size > 0 && parsedFormatOf(edited) === 'Avro' && edited !== inspection.evidence.flow) {
+    const losing = ({ evidence, schema }: Inspection): string[] =>
+      lossFixes(evidence, schema?.evidence).map(({ subject }) => subject);
+    const before = losing(inspection);
+    inspection = await inspectEdited(run, inspection, edited, detailFor(requests));
+    const after = losing(inspection);
+    for (const subject of before) if (!after.includes(subject)) unfixed.delete(subject);
   }
   const left = [...unfixed].map(([subject, reason]) => ({ subject, reason }));
   return { edited, done, left: [...left, ...leftByRules(run, inspection)] };

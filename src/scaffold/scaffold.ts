@@ -119,6 +119,17 @@ async function design(
   }
 }
 
+async function refuseFramed({ connection }: Sandbox, { table }: MessageSource): Promise<void> {
+  const isFramed = "startsWith(message, '\\0') AND substring(message, 6, 1) != '{'";
+  const [row] = await connection.rows<{ most: number }>(
+    `SELECT 2 * countIf(${isFramed}) > count() AS most FROM ${table}`,
+  );
+  if (row?.most)
+    throw new DriftError(
+      "The messages are not JSON, and start with a schema registry's id. Give their .avsc or .proto with --schema.",
+    );
+}
+
 /** Writes the migration of a new flow, with columns that have been tried on every one of the given messages. */
 export async function scaffold(options: ScaffoldOptions): Promise<Scaffold> {
   const layout = layOutFlow(options);
@@ -138,6 +149,7 @@ export async function scaffold(options: ScaffoldOptions): Promise<Scaffold> {
       const messages = await loadPlainMessages(sandbox, layout.topic, { ...options, maxMessages });
       if (messages.writers?.length)
         throw new DriftError('The sample is Avro, which only a Kafka table can parse. Give its .avsc with --schema.');
+      await refuseFramed(sandbox, messages);
       return design(sandbox, messages, layout, review, options);
     },
   );

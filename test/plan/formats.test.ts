@@ -92,6 +92,13 @@ test('what one version needs and another cannot take is left to a person', async
   expect(stdout).toMatch(/by: .*would store a default in n/);
 });
 
+test('a new column mends the Nested ones that its field had emptied, and an Enum becomes a text', async () => {
+  await avroFlow("`legs.km` Array(Int32), mode Enum8('walk' = 1, 'ride' = 2)");
+  const next = trip({ legs: list(record('Leg', { km: 'int', toll: 'int' })), mode: choice('walk', 'ride', 'fly') });
+  const { stdout } = await lab.plan(['--schema', lab.write('next.avsc', JSON.stringify(next))]);
+  expect(stdout).toMatch(/mode Enum8.* → LowCardinality\(String\).*legs_toll Array\(Int32\).*1 migration written\n$/s);
+});
+
 test("a list's message gains a field", async () => {
   const text = (more) => proto(`message Leg { int32 km = 1; ${more} } repeated Leg legs = 1; string by = 2;`);
   const file = lab.write('schemas/trip.proto', text(''));
@@ -170,6 +177,8 @@ test('a flow is scaffolded from an .avsc', async () => {
   expect(written.stdout).not.toContain('vanished-field');
   await lab.apply([upOf(written)]);
   await send(fields({ c: 'int' }), { ...RICH_VALUES, before: null, after: { a: [1, 2], b: [3], c: 4 }, _topic: 'x' });
+  const fromMessages = ['scaffold', '--topic', lab.topic, '--brokers', lab.broker, '--out', 'other'];
+  expect((await lab.drift(fromMessages, { user: null })).stderr).toContain('Give their .avsc');
   await lab.eventually('SELECT DISTINCT before_a, after_a, after_b FROM lake.trips', '[]\t[1,2]\t[3]');
   await lab.eventually(`SELECT DISTINCT ${RICH_COLUMNS} FROM lake.trips`, RICH_ROW);
   expect(await lab.columns('trips')).toMatchObject({ ended: "DateTime64(6, 'UTC')", tip: 'Nullable(Float32)' });

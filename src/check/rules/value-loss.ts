@@ -1,8 +1,11 @@
+import type { Misfit } from '../../messages/writer.js';
 import type { Flow } from '../../model/flow.js';
+import { startsWith } from '../../model/path.js';
 import { hasKind, NUMBER_KINDS, TEXT_KINDS } from '../../model/profile.js';
 import { command } from '../../model/remedy.js';
 import { findColumn, fullName } from '../../model/table.js';
 import { familyOf, formatType, isNumeric, isTemporal, withNullable } from '../../sql/types.js';
+import type { Evidence } from '../measure/evidence.js';
 import type { Fault } from '../measure/loss/computed.js';
 import { isJsonType } from '../view/trace.js';
 import { deadEndsOf, type PlacedLoss, placeLosses } from './losses.js';
@@ -12,6 +15,8 @@ import { converterOf } from './wording.js';
 
 export interface ValueLoss extends Observation {
   readonly loss: PlacedLoss;
+  /** What an Avro or Protobuf schema shows to be the cause. */
+  readonly misfit?: Misfit | undefined;
 }
 
 const FAULTS: Readonly<Record<Fault, string>> = {
@@ -61,6 +66,9 @@ function whereIn({ source, target }: Flow, { read }: PlacedLoss): string {
   return isOfSource ? `, in the column ${script.column} of ${fullName(source)}` : '';
 }
 
+const misfitBehind = ({ path = [] }: PlacedLoss, { messages: { writers = [] } }: Evidence): Misfit | undefined =>
+  writers.flatMap(({ misfits }) => misfits).find((one) => !one.isOfShape && startsWith(path, one.path));
+
 export const valueLoss: Rule<ValueLoss> = {
   id: 'value-loss',
   severity: 'error',
@@ -68,11 +76,12 @@ export const valueLoss: Rule<ValueLoss> = {
   find: (evidence) =>
     placeLosses(evidence, 'lost').map((loss) => ({
       loss,
+      misfit: misfitBehind(loss, evidence),
       path: loss.path,
       column: loss.output.name,
       tally: loss.tally,
       message: `${loss.path ? pathLabel(loss.path) : loss.output.name} ${fateOf(evidence, loss.read, 'is stored wrong')}`,
-      detail: causeOf(loss) + whereIn(evidence.flow, loss),
+      detail: (misfitBehind(loss, evidence)?.why ?? causeOf(loss)) + whereIn(evidence.flow, loss),
       fix: command('plan'),
     })),
 };

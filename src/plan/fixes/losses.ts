@@ -138,6 +138,9 @@ export function lossFixes(evidence: Evidence, schema?: Evidence): Fix[] {
     const keepsTimes = (patch: Patch): boolean =>
       !patch.some((one) => one.kind === 'replace' && shared.some(({ site }) => isInside(site, one.site)));
     const isUntried = mayBreakUnseenVersions(evidence) && read !== null && needsExactType(read.field.type);
+    const whyLeft = seen.misfit
+      ? `${seen.detail}. ${seen.misfit.fix}`
+      : `${seen.detail}, and no wider type or other expression keeps every value. Mend it by hand, or choose a type with --retype`;
     return {
       subject: output.name,
       evidence: `${describeObservation(seen, evidence)}: ${seen.detail}`,
@@ -145,9 +148,7 @@ export function lossFixes(evidence: Evidence, schema?: Evidence): Fix[] {
       path: read ? path : undefined,
       goal: 'keeps',
       patches: output.isUnverified || isUntried ? [] : mendsOf(seen.loss, declared).filter(keepsTimes),
-      otherwise: isUntried
-        ? UNSEEN_VERSIONS
-        : `${seen.detail}, and no wider type or other expression keeps every value. Mend it by hand, or choose a type with --retype`,
+      otherwise: isUntried ? UNSEEN_VERSIONS : whyLeft,
     };
   });
 }

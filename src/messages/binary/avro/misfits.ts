@@ -1,5 +1,5 @@
-// What ClickHouse's Avro parser refuses by the schema alone, whatever a message holds.
-import { formatPath, isWildcard, type Path } from '../../../model/path.js';
+// What ClickHouse's Avro parser refuses or passes over by the schema alone, whatever a message holds.
+import { formatPath, isWildcard, type Path, segmentOf } from '../../../model/path.js';
 import { listSome } from '../../../model/text.js';
 import { quoteName } from '../../../sql/quote.js';
 import { ALLOW_MISSING_FIELDS, type Misfit } from '../../writer.js';
@@ -23,9 +23,19 @@ function ofTuple({ declared, tuple }: BoundRecord, path: Path, prefix: string): 
   return [{ path, why, fix, isOfShape: true }];
 }
 
+/** The parser passes over the whole list where one field has no column. */
+function ofNested({ members }: BoundRecord, path: Path): Misfit[] {
+  const lacking = members.flatMap(({ key, isTaken }) => (isTaken ? [] : key));
+  if (lacking.length === 0) return [];
+  const why = `Nested columns are filled only where every field has one, and there is none for ${listSome(lacking)}`;
+  const fix = 'Give each field of the list a column, as plan does for a new field.';
+  return members.flatMap(({ key, isTaken }) => (isTaken ? { path: [...path, segmentOf(key)], why, fix } : []));
+}
+
 /** `prefix` is what the name of a column for one of its fields would start with. */
 export function avroMisfits(bound: Bound, path: Path, prefix: string): Misfit[] {
   if (bound.kind === 'record') return ofTuple(bound, path, prefix);
+  if (bound.kind === 'spread') return ofNested(bound.record, path);
   if (bound.kind !== 'leaf' || bound.declared.kind !== 'enum') return [];
   const members = membersOfEnum(bound.column);
   if (!members || [...bound.declared.symbols.values()].every((symbol) => members.includes(symbol))) return [];
