@@ -3,7 +3,7 @@ import { ddlCluster } from '../../catalog/cluster.js';
 import type { ColumnChange } from '../../model/change.js';
 import { engineArguments, engineSettings } from '../../model/engine.js';
 import { DriftError } from '../../model/error.js';
-import { type Catalog, type Consumer, hasVariables } from '../../model/flow.js';
+import { type Catalog, type Consumer, hasVariables, isOlderThan } from '../../model/flow.js';
 import { type EngineOption, fullName, isKafka, type Table, type TableName, type View } from '../../model/table.js';
 import { printDefinition, whatIsLost } from '../../sql/definition.js';
 import { layoutSelect } from '../../sql/layout.js';
@@ -39,8 +39,13 @@ export function createView(view: View, select: string, hosts: Hosts): string {
   ].join('\n');
 }
 
-export const modifyView = (view: View, select: string, hosts: Hosts): string =>
-  `ALTER TABLE ${nameOn(view, hosts)} MODIFY QUERY\n${replayable(view, select)}`;
+export function modifyView(view: View, select: string, hosts: Hosts): string {
+  const [head, body] = [`ALTER TABLE ${nameOn(view, hosts)} MODIFY QUERY`, replayable(view, select)];
+  // Older servers refuse it without this setting. The brackets keep the setting out of the view.
+  return isOlderThan(hosts.catalog, 24)
+    ? `${head}\n(${body})\nSETTINGS allow_experimental_alter_materialized_view_structure = 1`
+    : `${head}\n${body}`;
+}
 
 /** The Kafka table as the server stores it, with these changes to its columns. */
 export function createKafkaTable(table: Table, changes: readonly ColumnChange[], hosts: Hosts): string {

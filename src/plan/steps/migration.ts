@@ -2,7 +2,7 @@ import { fitsOneQuery } from '../../apply/render.js';
 import { MAX_QUERY_BYTES } from '../../clickhouse/connection.js';
 import type { Change } from '../../model/change.js';
 import { DriftError, Uninspected } from '../../model/error.js';
-import { type Catalog, hasInnerTarget, isOlderThan } from '../../model/flow.js';
+import { type Catalog, hasInnerTarget } from '../../model/flow.js';
 import { type Migration, type Strategy, stepsOf } from '../../model/step.js';
 import { fullName } from '../../model/table.js';
 import { printDefinition } from '../../sql/definition.js';
@@ -45,19 +45,11 @@ function storedBytes({ before, after, columns }: Change, altersView: boolean): n
   return Math.max(...definitions.map((parts) => Buffer.byteLength(parts.join('')))) + SLACK_BYTES;
 }
 
-function warningsOf(
-  { before: flow, columns, rebuild, cautions = [] }: Change,
-  altersView: boolean,
-  catalog: Catalog,
-): string[] {
+function warningsOf({ before: flow, columns, rebuild, cautions = [] }: Change): string[] {
   const { mapping: view, storage } = flow;
   const warnings = [...cautions];
   if (hasInnerTarget(flow) && columns.length > 0)
     warnings.push(`The inner table of ${fullName(view)} has another name on every server, so plan against each one.`);
-  if (altersView && isOlderThan(catalog, 24))
-    warnings.push(
-      "MODIFY QUERY may need allow_experimental_alter_materialized_view_structure = 1 in the runner's profile.",
-    );
   if (storage.engine.startsWith('Replicated') && flow.cluster === null)
     warnings.push(`No cluster was found for ${fullName(storage)}. If other servers hold it too, give --cluster.`);
   if (rebuild)
@@ -82,7 +74,7 @@ export function planMigration(change: Change, stored: Change, catalog: Catalog, 
         'Take fewer fields with --add, or keep a wide object whole with --add PATH:String.',
     );
   }
-  const warnings = warningsOf(change, altersView, catalog);
+  const warnings = warningsOf(change);
   const header = [
     `Changes ${fullName(view)} and ${fullName(target)}. Written by drift plan.`,
     `Strategy: ${choice.strategy} (${choice.reason}).`,
