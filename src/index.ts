@@ -2,7 +2,8 @@
 import { type CheckOptions, checkFlows } from './check/check.js';
 import { type PublishedReport, publish } from './report/json.js';
 
-export { type BackfillOptions, backfill } from './backfill/backfill.js';
+export type { BackfillOptions } from './backfill/assignments.js';
+export { backfill } from './backfill/backfill.js';
 export type { CheckOptions } from './check/check.js';
 export type { BackfillReport, FlowBackfill, PartitionOutcome, Shard } from './model/backfill.js';
 export type { RuleId, Severity } from './model/finding.js';
