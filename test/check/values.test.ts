@@ -51,8 +51,41 @@ const [SECONDS, MILLIS] = [1_750_000_123, 1_750_000_123_000];
 const GRADE = `CASE ${TEXT} WHEN 'gold' THEN 2 WHEN 'silver' THEN 1 ELSE 0 END`;
 const mostly = (usual, rare) => [...times(49, () => usual), rare];
 
+const PAIRS = "JSONExtractArrayRaw(message, 'v')";
+const valueUnder = (key) => `JSONExtractString(arrayFirst(x -> JSONExtractString(x, 'k') = '${key}', ${PAIRS}), 'is')`;
+const pairs = (...keys) => [keys.map((k) => ({ k, is: '200' }))];
+const CENTS = `toDecimal64(${INT}, 2) / 1000`;
+
 /** The column's type and expression, the values before and after, and the finding with its count. */
 const LOST = {
+  'a key in a list of pairs is renamed': [
+    'UInt16',
+    `toUInt16OrZero(${valueUnder('code')})`,
+    pairs('os', 'code'),
+    pairs('os', 'status'),
+    'presence-drop v',
+    600,
+  ],
+  'the same in a filtered list of tuples': [
+    'String',
+    "arrayFilter(x -> x.1 = 'code', JSONExtract(message, 'v', 'Array(Tuple(k String, is String))'))[1].2",
+    pairs('os', 'code'),
+    pairs('os', 'status'),
+    'presence-drop v',
+    600,
+  ],
+  'empty strings take the place of numbers': ['Nullable(Int32)', undefined, [4], [4, ''], 'presence-drop v', 300],
+  'a word among empty strings': ['Nullable(Int32)', undefined, [4, '', 4], [4, '', 'n/a'], 'type-mismatch v', 200],
+  'a value is left out with the zeros': [
+    'Int32',
+    undefined,
+    [0, 1, 2],
+    [undefined, undefined, 2],
+    'presence-drop v',
+    400,
+  ],
+  'zeros are left out of a Nullable': ['Nullable(Int32)', undefined, [0, 1], [undefined, 1], 'presence-drop v', 300],
+  'a Decimal is divided': ['Decimal(18, 2)', CENTS, [120], [120, 125], 'value-loss v', 300],
   'a time before 1970 is cut to its day': [
     'DateTime64(0)',
     `toStartOfDay(parseDateTime64BestEffort(${TEXT}))`,
@@ -215,6 +248,27 @@ test.each(Object.entries(LOST))('lost: %s', async (_, [type, expression, before,
 
 /** The column's type and expression, and the values before and after. */
 const KEPT = {
+  'a renamed key in a list of pairs, with a fallback': [
+    'String',
+    `coalesce(nullIf(${valueUnder('code')}, ''), ${valueUnder('status')})`,
+    pairs('os', 'code'),
+    pairs('status', 'os'),
+  ],
+  'an empty string in place of null': [
+    'Nullable(DateTime)',
+    `parseDateTimeBestEffortOrNull(${TEXT})`,
+    ['2025-06-15', null],
+    ['2025-06-15', ''],
+  ],
+  "Go's zero time in place of null": [
+    'Nullable(DateTime)',
+    `if(${TEXT} LIKE '0001-%', NULL, parseDateTimeBestEffortOrNull(${TEXT}))`,
+    ['2025-06-15', null],
+    ['2025-06-15', '0001-01-01T00:00:00Z'],
+  ],
+  'zeros that are left out': ['Int32', undefined, [0, 1, 2], [undefined, 1, 2]],
+  'null in place of an empty list': ['Array(String)', undefined, [[], ['a']], [null, ['a']]],
+  'a divided Decimal that is rounded': ['Decimal(18, 2)', `round(${CENTS}, 1)`, [120], [125]],
   'a condition for one kind': ['Int64', `if(${TEXT} = 'paid', JSONExtractInt(message, 'id'), 0)`, ['paid'], ['open']],
   'a number that is held above zero': ['Int64', `if(${INT} > 0, ${INT}, 0)`, [5], [-5]],
   'the hour of a fine time': [

@@ -5,6 +5,7 @@ import type { Evidence } from './evidence.js';
 import type { History } from './history.js';
 import { type Blank, gapsIn } from './loss/blanks.js';
 import { hasOtherWords } from './loss/words.js';
+import { withOmittedZeros } from './paths/omitted-zeros.js';
 import { withOtherKinds } from './paths/other-kinds.js';
 import type { Presence } from './paths/presence.js';
 import { ask } from './probes.js';
@@ -41,12 +42,14 @@ export async function withOlderGaps(evidence: Evidence, scan: Scan, history: His
   const documents = [];
   for (const document of evidence.documents) {
     const own: Presence[] = [];
-    for (const presence of document.presences.map(withOlder))
+    for (const one of document.presences.map(withOlder)) {
+      const presence = await withOmittedZeros(scan, found?.older.admitted, one);
       own.push(
-        review.settings.discriminator
+        review.settings.discriminator || presence.excused
           ? presence
           : await withOtherKinds(scan, found?.older.admitted, document, presence),
       );
+    }
     documents.push({ ...document, presences: own });
   }
   return {

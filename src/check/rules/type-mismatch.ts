@@ -6,6 +6,7 @@ import { familyOf, formatType, isNullable } from '../../sql/types.js';
 import type { DocumentEvidence } from '../measure/document.js';
 import type { Evidence } from '../measure/evidence.js';
 import { keepsAnything } from '../measure/loss/proof.js';
+import { isInTypedPairs } from '../view/extraction.js';
 import type { Read } from '../view/reads.js';
 import { type PlacedLoss, placeLosses } from './losses.js';
 import { fateOf } from './rejected-rows.js';
@@ -51,7 +52,7 @@ function scalarMismatches(evidence: Evidence): Observation[] {
         path,
         column: output.name,
         tally,
-        message: `${pathLabel(path)} ${fateOf(evidence, read, `is stored as ${defaultOf(read)}`)}`,
+        message: `${pathLabel(path)} ${fateOf(evidence, read, isInTypedPairs(read.field, 1) ? 'is left out' : `is stored as ${defaultOf(read)}`)}`,
         detail: `the view reads ${formatType(read.type)}, and ${describeKinds(evidence, nodes.flatMap(kindsOf))}`,
         fix: isWholeColumn
           ? command('plan', '--retype', `${output.name}:${isNullable(read.type) ? 'Nullable(String)' : 'String'}`)

@@ -23,6 +23,7 @@ const FAULTS: Readonly<Record<Fault, string>> = {
   unparsed: 'does not keep the value of the text that it is given',
   wraps: 'is given a value that its type has no room for',
   'falls-short': 'cuts off a float that is just short of the right value, as 19.99 * 100 is of 1999',
+  'cuts-digits': 'keeps only as many digits after the point as the Decimal that it divides',
   'wrong-unit': 'is given an epoch in another unit than the expression reckons with',
   'wrong-zone': "gives another moment than the message has, as where the time's offset is cut off",
 };
@@ -54,6 +55,13 @@ function causeOf(loss: PlacedLoss): string {
       : `a time that is not parsed, or is finer or further off than ${name} holds`;
   if (familyOf(type) === 'enum') return 'a value that is no member of the enum';
   if (familyOf(type) === 'bool') return 'a boolean in quotes, or a number other than 0 and 1';
+  // A narrower type on the way is to blame, as in `toUInt64(JSONExtractFloat(…))`.
+  const extraction =
+    field.origins.length === 1 && field.conversions.some(({ site }) => site)
+      ? field.origins[0]?.extraction?.name
+      : undefined;
+  if (isNumeric(type) && /^JSONExtract(U?Int|Float)$/.test(extraction ?? ''))
+    return `a value that does not survive ${extraction}, or the way from there into ${name}`;
   if (isNumeric(type) && has('float')) return `a fraction or digits that are lost on the way into ${name}`;
   if (type.kind === 'scalar' && type.name === 'String') return 'a value that the view changes or drops on the way';
   return `a value that does not fit on the way into ${name}`;

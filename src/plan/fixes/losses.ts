@@ -110,7 +110,7 @@ function mendsOf(loss: PlacedLoss, declared: Declarations): Patch[] {
   const isFinal = !step?.call || step.call === effective(output.term);
   return [
     ...(step ? mendConversion(step) : []),
-    ...(isFinal && step?.fault !== 'falls-short' ? mendFinalCast(output) : []),
+    ...(isFinal && step?.fault !== 'falls-short' && step?.fault !== 'cuts-digits' ? mendFinalCast(output) : []),
   ];
 }
 

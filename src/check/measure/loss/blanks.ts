@@ -13,6 +13,7 @@ import type { Origin } from '../../view/value.js';
 import type { Gaps } from '../drops.js';
 import type { Answers, Probe } from '../probes.js';
 import type { Scan } from '../scan.js';
+import { searchOutcome } from './lookups.js';
 import { hasSomething, inputsOf, type Part, rawsOf } from './parts.js';
 
 /** A probe's answers. A message that has nothing there gives 0. */
@@ -47,6 +48,8 @@ const COMPARES = /^((not)?(equals|in)|(less|greater)(OrEquals)?)$/i;
 
 const answer = (isExpected: string, isBlank: string): string =>
   `if(ifNull(${isExpected}, 0), ${FILLED} + ifNull(${isBlank}, 0), 0)`;
+
+const givesBlank = ({ sql }: Term): string => `match(ifNull(toString(${sql}), ''), '^(0?|false|1970-01-01.*)$')`;
 
 export const membersOf = (term: Term): readonly Term[] =>
   term.kind === 'call' && /^(tuple|array)$/.test(term.name) ? term.args : [term];
@@ -96,14 +99,16 @@ function withheldBy({ call, enclosures, field }: Part, reads: readonly Read[]): 
   const lacks = rawsOf(values.filter((read) => !isTaken(read))).map((raw) => `${raw} IN ('', 'null')`);
   if (!testsForm && lacks.length === 0) return undefined;
   const holds = conditions.map(({ sql }) => `ifNull(${sql}, 0)`);
-  const isBlank = `match(ifNull(toString(${call.sql}), ''), '^(0?|false|1970-01-01.*)$')`;
   const isFixed = branches.flatMap((branch, index) => {
     const failed = holds.slice(0, index).map((condition) => `NOT ${condition}`);
     return branch.columns.size > 0 ? [] : [[...failed, ...holds.slice(index, index + 1)].join(' AND ')];
   });
   // A blank counts only from a branch that is a constant, since any other may give a real zero.
   const isWithheld = isConditional(call) ? `(${isFixed.join(' OR ') || '0'})` : '1';
-  return answer(hasSomething(raws), `${isWithheld} AND ${isBlank} AND (${testsForm ? '1' : lacks.join(' OR ')})`);
+  return answer(
+    hasSomething(raws),
+    `${isWithheld} AND ${givesBlank(call)} AND (${testsForm ? '1' : lacks.join(' OR ')})`,
+  );
 }
 
 /** Whether a call gives 0 for a key that it does not know, and for no key that it does. */
@@ -131,7 +136,16 @@ export function blankProbes(output: Output, parts: readonly Part[], reads: reado
   });
   const blanks = parts.flatMap((part): BlankProbe[] => {
     const { call, enclosures } = part;
-    const withheld = part.use === 'value' && (part.field || isConditional(call)) && withheldBy(part, reads);
+    const outcome = part.use === 'value' && part.field && !watched.has(call) && searchOutcome(call);
+    if (outcome) {
+      const cause = 'their list has no element with the key that its expression looks for';
+      const isBlank = part.field.origins.every(({ isIndexed }) => isIndexed)
+        ? outcome[1]
+        : `(${outcome[1]}) AND ${givesBlank(call)}`;
+      return [{ output, cause, isDesigned: false, sql: perMessage(answer(outcome[0], isBlank), enclosures) }];
+    }
+    const isGuarded = part.field ? callsIn(call).some(isConditional) : isConditional(call);
+    const withheld = part.use === 'value' && isGuarded && withheldBy(part, reads);
     if (withheld) {
       const cause = 'a condition in its expression now fails, although the message has the value';
       return [{ output, cause, isDesigned: true, sql: perMessage(withheld, enclosures) }];

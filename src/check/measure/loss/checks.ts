@@ -17,7 +17,7 @@ import { isWholeMessage } from '../../view/value.js';
 import type { Probe } from '../probes.js';
 import type { Scan } from '../scan.js';
 import { type BlankProbe, blankProbes } from './blanks.js';
-import { type Conversion, conversionsIn, type Fault, faultsOf } from './computed.js';
+import { type Conversion, conversionsIn, type Fault, faultsOf, rounds } from './computed.js';
 import { kafkaColumnOf } from './dotted-columns.js';
 import { beforeFinalCast, isUnmatched, lostInFinalCast } from './final-cast.js';
 import { unequalLengths } from './nested.js';
@@ -118,7 +118,8 @@ function conversionChecks(output: Output, conversion: Conversion, from: SqlType,
   const inputs = inputsOf(operand, enclosures, reads);
   const example = inputs.length === 1 ? exampleOf(inputs[0], enclosures) : undefined;
   const isScaled = onlyThrough(output, cutsTime)(conversion.sql);
-  return faultsOf({ ...conversion, isScaled }, from, inputs).map(([fault, sql]) => {
+  const isRounded = onlyThrough(output, rounds)(conversion.sql);
+  return faultsOf({ ...conversion, isScaled, isRounded }, from, inputs).map(([fault, sql]) => {
     return {
       kind: 'loss',
       output,

@@ -10,7 +10,7 @@ import { hasSomething, isHash, type Part, rawsOf } from './parts.js';
 import { DAY, PLAUSIBLE_FROM, PLAUSIBLE_TO, UNITS, VERDICT, verdictOn } from './verdict.js';
 
 /** What goes wrong in a conversion. */
-export type Fault = 'unparsed' | 'wraps' | 'falls-short' | 'wrong-unit' | 'wrong-zone';
+export type Fault = 'unparsed' | 'wraps' | 'falls-short' | 'cuts-digits' | 'wrong-unit' | 'wrong-zone';
 
 export interface Conversion {
   /** `null` for the cast into the column. */
@@ -21,6 +21,8 @@ export interface Conversion {
   readonly type: ScalarType;
   /** Its result is a time that the view goes on to cut down. */
   readonly isScaled?: boolean;
+  /** Its result is a number that the view goes on to round. */
+  readonly isRounded?: boolean;
   readonly enclosures: readonly Enclosure[];
 }
 
@@ -33,11 +35,14 @@ const PICKS = /^(coalesce|greatest|least)$/i;
 const RESPELLS =
   /^(substr(ing)?(UTF8|Index)?|left|replace\w*|concat|trim\w*|splitBy\w+|arrayElement|upper|multiply|divide|intDiv|round|floor|trunc|nullIf|ifNull|assumeNotNull)$/i;
 
+const shiftsPoint = ({ name, args: [, divisor] }: CallTerm): boolean =>
+  name === 'divide' && divisor?.kind === 'constant' && /^10+$/.test(divisor.value);
+
 /** The type that a call converts its first argument into, or one that is judged alike. */
 function resultOf(call: CallTerm): SqlType | undefined {
   if (CUTS_OFF.test(call.name) && call.args.length === 1) return scalar('Int64');
   if (/^(toStartOf(?!Interval)|toMonday)/.test(call.name)) return scalar('DateTime');
-  return LENIENT_DECODER.test(call.name) ? scalar('Dynamic') : convertedType(call);
+  return LENIENT_DECODER.test(call.name) || shiftsPoint(call) ? scalar('Dynamic') : convertedType(call);
 }
 
 export function conversionsIn(parts: readonly Part[]): Conversion[] {
@@ -48,6 +53,8 @@ export function conversionsIn(parts: readonly Part[]): Conversion[] {
     return isJudged ? [{ call, sql: call.sql, operand, type, enclosures }] : [];
   });
 }
+
+export const rounds = ({ name }: CallTerm): boolean => /^(round|floor|ceil|trunc|toU?Int)/i.test(name);
 
 /** A hash or a pattern of bits is meant to wrap around. */
 export const isMeantToWrap = (term: Term): boolean =>
@@ -143,6 +150,11 @@ function timeFaults({ sql, operand, type }: Conversion, inputs: readonly Read[])
 /** SQL for a `VERDICT` on each fault that a conversion can have. `from` is its operand's type. */
 export function faultsOf(conversion: Conversion, from: SqlType, inputs: readonly Read[]): [Fault, string][] {
   const { call, operand, sql, type } = conversion;
+  // A quotient of Decimals has only as many digits after the point as its dividend.
+  if (call && shiftsPoint(call))
+    return familyOf(from) === 'decimal' && !conversion.isRounded
+      ? [['cuts-digits', `ifNull(${sql} * ${call.args[1]?.sql} != ${operand.sql}, 0)`]]
+      : [];
   const leaves = call && leavesYears(operand.sql, from, sql, type);
   if (leaves) return [['wraps', leaves]];
   const isText = familyOf(from) === 'string';

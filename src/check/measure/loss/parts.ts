@@ -1,11 +1,13 @@
 // Takes a computed column apart into the calls that lie between the values it reads and what it stores.
 
+import { quoteString } from '../../../sql/quote.js';
 import { isCondition, isConditional, isFallback } from '../../view/conversion.js';
 import { isExtraction } from '../../view/extraction.js';
 import type { Output } from '../../view/read-view.js';
 import type { Enclosure, Read } from '../../view/reads.js';
 import { type CallTerm, callsIn, effective, type LambdaTerm, type Term } from '../../view/term.js';
 import type { Field } from '../../view/value.js';
+import { searchesIn } from './lookups.js';
 
 /** A call whose result no read is compared with. */
 export interface Part {
@@ -13,7 +15,7 @@ export interface Part {
   readonly enclosures: readonly Enclosure[];
   /** `value`: its result goes into the column. `test`: it decides. `option`: another argument stands in where it fails. */
   readonly use: 'value' | 'test' | 'option';
-  /** Where the call is a read that conditions pick. It is compared with the message only where they hold. */
+  /** Where the call is a read that conditions or a search pick. It is compared with the message only where they hold. */
   readonly field?: Field;
 }
 
@@ -62,9 +64,15 @@ export function inputsOf(term: Term, enclosures: readonly Enclosure[], reads: re
 
 export const rawsOf = (reads: readonly Read[]): string[] => reads.flatMap(({ field }) => field.raws);
 
+/** Go, .NET and MySQL write "no time" like this. */
+const NO_TIME = ['0001-01-01T00:00:00Z', '0001-01-01T00:00:00', '0000-00-00 00:00:00', '0000-00-00'];
+const BLANKS = ['', 'null', '""', '0', '"0"', 'false', '[]', '{}', ...NO_TIME.map((time) => `"${time}"`)]
+  .map(quoteString)
+  .join(', ');
+
 /** SQL for whether one of these JSON texts is more than a blank. With none to go by, the message always has something. */
 export const hasSomething = (raws: readonly string[]): string =>
-  `(${raws.map((raw) => `${raw} NOT IN ('', 'null', '""', '0', '"0"', 'false', '[]', '{}')`).join(' OR ') || '1'})`;
+  `(${raws.map((raw) => `${raw} NOT IN (${BLANKS})`).join(' OR ') || '1'})`;
 
 /** The loop of a lambda. That of a read inside it also binds the JSON text of the elements. */
 function loopOf({ params }: LambdaTerm, reads: readonly Read[]): Enclosure | undefined {
@@ -95,7 +103,11 @@ export function partsOf(output: Output, reads: readonly Read[]): Part[] {
     visited.add(key);
     const field = fields.get(term.sql);
     if (field) {
-      if (term.kind === 'call' && term.isReplayable && callsIn(term).some(isConditional))
+      if (
+        term.kind === 'call' &&
+        term.isReplayable &&
+        (callsIn(term).some(isConditional) || searchesIn(term).length > 0)
+      )
         parts.set(key, { call: term, enclosures, use, field });
       for (const condition of field.conditions) visit(condition, enclosures, 'test');
     } else if (term.kind === 'lambda') {

@@ -4,13 +4,14 @@ import { addTallies, countOf, NO_MESSAGES, seriesOf, type Tally } from '../../..
 import { perMessage } from '../../view/enclose.js';
 import type { Output } from '../../view/read-view.js';
 import type { Read } from '../../view/reads.js';
-import { type CallTerm, stringOf } from '../../view/term.js';
+import { type CallTerm, callsIn, stringOf } from '../../view/term.js';
 import { cannotThrow } from '../../view/throwing.js';
 import { type Gaps, isUnsteady } from '../drops.js';
 import { comesLate } from '../filter/timing.js';
 import type { Coverage } from '../history.js';
 import type { Answers, Probe } from '../probes.js';
 import { membersOf, soughtBy } from './blanks.js';
+import { searchesIn } from './lookups.js';
 import { inputsOf, type Part } from './parts.js';
 
 /** The answer for a word that the expression names. Any other word answers with a digest above it. */
@@ -42,7 +43,9 @@ function namesIt(call: CallTerm): string | undefined {
 /** One probe for each piece of the message that the output tests for some text. */
 export function wordProbes(output: Output, parts: readonly Part[], reads: readonly Read[]): WordProbe[] {
   const subjects = new Map<string, { enclosures: Part['enclosures']; tests: string[] }>();
-  for (const { call, enclosures } of parts) {
+  // The other keys of a list that is searched by key are no new words.
+  const searching = new Set(searchesIn(output.term).flatMap(({ args }) => args.slice(0, 1).flatMap(callsIn)));
+  for (const { call, enclosures } of parts.filter((part) => !searching.has(part.call))) {
     const [[subject], test] = [call.args, namesIt(call)];
     if (!subject || !test || !cannotThrow(subject) || inputsOf(subject, enclosures, reads).length === 0) continue;
     const known = subjects.get(subject.sql) ?? { enclosures, tests: [] };

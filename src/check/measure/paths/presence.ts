@@ -20,7 +20,7 @@ export interface Presence extends Expectation, Gaps {
   readonly isExact: boolean;
   /** SQL that answers `FILLED` or `BLANK` for a message that could have it. */
   readonly sql: string;
-  /** Where it seems to have dropped: those of `missing` whose kind of message never had it. */
+  /** Where it seems to have dropped: those of `missing` whose kind never had it, or that only leave out a zero. */
   readonly excused?: Tally;
 }
 
