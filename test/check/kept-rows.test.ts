@@ -31,6 +31,12 @@ describe('rows that the target removes', () => {
       ['rows-dropped meter 30'],
     ],
     [
+      'a key is "undefined"',
+      'ReplacingMergeTree ORDER BY meter',
+      (n) => reading(n, n % 4 === 3 ? { meter: 'undefined' } : {}),
+      ['rows-dropped meter 30'],
+    ],
+    [
       'a hashed key is missing',
       'ReplacingMergeTree ORDER BY cityHash64(meter)',
       without('meter'),

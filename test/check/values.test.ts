@@ -58,6 +58,22 @@ const CENTS = `toDecimal64(${INT}, 2) / 1000`;
 
 /** The column's type and expression, the values before and after, and the finding with its count. */
 const LOST = {
+  'the pair that is found has no value': [
+    'String',
+    valueUnder('code'),
+    pairs('os', 'code'),
+    [[{ k: 'os', is: 'x' }, { k: 'code' }]],
+    'presence-drop v[].is',
+    600,
+  ],
+  'the element that is picked is gone': [
+    'Float64',
+    "JSONExtractFloat(message, 'v', 2)",
+    [[1.5, 2.5]],
+    [[1.5]],
+    'presence-drop v[]',
+    600,
+  ],
   'a key in a list of pairs is renamed': [
     'UInt16',
     `toUInt16OrZero(${valueUnder('code')})`,
@@ -248,6 +264,12 @@ test.each(Object.entries(LOST))('lost: %s', async (_, [type, expression, before,
 
 /** The column's type and expression, and the values before and after. */
 const KEPT = {
+  'a list that is empty, or longer than the element picked': [
+    'String',
+    "JSONExtractString(message, 'v', 1, 'k')",
+    [[{ k: 'a' }]],
+    [[], [{ k: 'a' }, {}]],
+  ],
   'a renamed key in a list of pairs, with a fallback': [
     'String',
     `coalesce(nullIf(${valueUnder('code')}, ''), ${valueUnder('status')})`,
@@ -469,6 +491,15 @@ describe('on the way to the column', () => {
     ]);
   });
 
+  test('a pair that does not fit gives no row', async () => {
+    const tail = "ARRAY JOIN JSONExtractKeysAndValues(message, 'v', 'Float64') AS pair WHERE pair.1 != 'host'";
+    await lab.flow({ name: ['String', 'pair.1'], size: ['Float64', 'pair.2'] }, { tail });
+    await lab.load([{ v: { cpu: 0.5, disk: '7', host: 'a' } }]);
+    expect(await found()).toBe('');
+    await lab.load([{ v: { cpu: '50%', disk: 3 } }]);
+    expect([await lab.count('lake.events'), await found()]).toEqual([3, 'type-mismatch v.*']);
+  });
+
   test('Nested lists of unequal length throw', async () => {
     const list = (key) => ['Array(Int64)', `JSONExtract(message, '${key}', 'Array(Int64)')`];
     await lab.flow({ 'stop.km': list('km'), 'stop.wait': list('wait') });
@@ -498,6 +529,12 @@ describe('on the way to the column', () => {
 
 /** The column's type and expression, the messages, and what is stored of them once it is mended. */
 const MENDED = {
+  'a number with a default': [
+    'Int32',
+    `toInt32OrDefault(${TEXT}, toInt32(-1))`,
+    [{ v: '5000000000' }, {}],
+    '-1,5000000000',
+  ],
   'a cent': ['Int64', `toInt64(${FLOAT} * 100)`, [{ v: 4.35 }, { v: 0.016 }], '1,435'],
   'a cent in a Decimal': ['Decimal(18, 2)', `toDecimal64(${INT} / 100, 2)`, [{ v: 435 }], '4.35'],
   'day numbers': ['Date', undefined, [{ v: 20254 }], '2025-06-15'],

@@ -92,6 +92,14 @@ function ownType({ name, args }: CallTerm): SqlType | undefined {
   return name === 'JSONExtract' ? parseType(stringOf(args.at(-1)) ?? 'Nothing') : undefined;
 }
 
+/** The default that a call such as `toInt32OrDefault(text, -1)` names. It stands last, after any scale, zone or type. */
+function ownDefaultOf(call: CallTerm): string[] {
+  const site = call.name.endsWith('OrDefault') ? argumentSite(call, -1) : undefined;
+  const isZone = stringOf(call.args.at(-1)) !== undefined && !isCast(call);
+  const others = /Cast|Decimal|DateTime64/.test(call.name) ? 2 : 1;
+  return site && call.args.length > others && !isZone ? [textAt(site)] : [];
+}
+
 /** Replaces each extraction of the field, and takes the conversions around it away. */
 function rewriteExtractions(field: Field, type: SqlType, write: Writer): Operation[] | undefined {
   const conversions = field.conversions.filter(({ site }) => site);
@@ -108,13 +116,11 @@ function rewriteExtractions(field: Field, type: SqlType, write: Writer): Operati
     const around = conversions.filter(({ site }) => site && call.site && isInside(call.site, site));
     const givesNull = (one: CallTerm): boolean => isNullable(convertedType(one) ?? ownType(one) ?? STRING);
     const nullable = isPlainChain ? isNullable(type) : [call, ...around].some(givesNull);
-    return (
-      call.site && {
-        site: call.site,
-        covered: conversions.slice(0, conversions.indexOf(call) + 1),
-        text: write(place, withNullable(type, nullable)),
-      }
-    );
+    const [fallback] = around.flatMap(ownDefaultOf);
+    const text = fallback
+      ? `ifNull(${write(place, withNullable(type, true))}, ${fallback})`
+      : write(place, withNullable(type, nullable));
+    return call.site && { site: call.site, covered: conversions.slice(0, conversions.indexOf(call) + 1), text };
   });
   const made = replacements.flatMap((one) => one ?? []);
   if (made.length < replacements.length) return undefined;

@@ -83,6 +83,18 @@ function verdictOnPart(read: Read, source: Table): string | null {
   return `if(has(${CULPRITS}, ${quoteString(column)}), ${alone}, ${verdict})`;
 }
 
+/** A read's loops. `JSONExtractKeysAndValues` drops a pair whose value does not fit, so it is put back as a default. */
+function withDroppedPairs({ field, enclosures }: Read): readonly Enclosure[] {
+  const pairs = field.origins[0]?.extraction;
+  if (!pairs || !isInTypedPairs(field, 1)) return enclosures;
+  const keys = `JSONExtractKeys(${pairs.args.slice(0, -1).map(({ sql }) => sql)})`;
+  const all = `arrayMap(_drift_key -> (_drift_key, tupleElement(arrayFirst(_drift_kept -> _drift_kept.1 = _drift_key, ${pairs.sql}), 2)), ${keys})`;
+  return enclosures.map((one) => {
+    const walksPairs = 'each' in one && one.each.length === 2 && field.raws.includes(`${one.each[0]?.[0]}_raw`);
+    return walksPairs ? { each: one.each.map(([name, array]) => [name, array.replaceAll(pairs.sql, () => all)]) } : one;
+  });
+}
+
 /** The checks on the reads that the profile does not prove, and whether one of those cannot be judged at all. */
 function readChecks(
   output: Output,
@@ -104,7 +116,7 @@ function readChecks(
   });
   const checks = verdicts.flatMap(({ read, verdict }): Check[] => {
     const example = exampleOf(read, read.enclosures);
-    return verdict ? [{ kind: 'loss', output, read, example, sql: perMessage(verdict, read.enclosures) }] : [];
+    return verdict ? [{ kind: 'loss', output, read, example, sql: perMessage(verdict, withDroppedPairs(read)) }] : [];
   });
   return { checks, hasUnjudged: verdicts.some(({ isUnjudged }) => isUnjudged) };
 }

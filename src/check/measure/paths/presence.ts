@@ -6,10 +6,12 @@ import { type Kind, nodeAt, readableMessages, tallyOf, valuesOf } from '../../..
 import { countOf, NO_MESSAGES, subtractTally, type Tally } from '../../../model/tally.js';
 import { perMessage } from '../../view/enclose.js';
 import { type Expectation, expectationsOf } from '../../view/expectations.js';
+import type { Read } from '../../view/reads.js';
 import type { Profiled } from '../document.js';
 import { droppedIn, type Gaps } from '../drops.js';
 import { hasValueAt } from '../json-sql.js';
 import { BLANK, FILLED } from '../loss/blanks.js';
+import { searchOutcome } from '../loss/lookups.js';
 import { ask } from '../probes.js';
 import type { Scan } from '../scan.js';
 import type { Reader } from './unread.js';
@@ -35,6 +37,17 @@ export const isValue = (kind: Kind): boolean => kind !== 'null';
 /** A count for each slice that is no higher than that of `most`. */
 const cappedBy = (tally: Tally, most: Tally): Tally => subtractTally(tally, subtractTally(tally, most));
 
+/** SQL for whether the one element that a read picks, by its index or its key, lacks the value. */
+function lackedByPicked({ field, enclosures }: Read): string | undefined {
+  const [[raw], [origin, other]] = [field.raws, field.origins];
+  if (!raw || other || !origin?.isIndexed || origin.positional || !origin.extraction) return undefined;
+  const [, isInVain] = searchOutcome(origin.extraction) ?? [];
+  const isGuarded = field.conditions.some(({ kind }) => kind !== 'constant' && !(isInVain && kind === 'lambda'));
+  if (isGuarded) return undefined;
+  // A search that finds nothing is counted with the blank columns.
+  return perMessage(`${raw} IN ('', 'null')${isInVain ? ` AND NOT (${isInVain})` : ''}`, enclosures);
+}
+
 function reckon(expectation: Expectation, { document, tree, profile: { root } }: Profiled, always: Path[]): Reckoning {
   const { paths, read } = expectation;
   const [path] = paths;
@@ -51,13 +64,18 @@ function reckon(expectation: Expectation, { document, tree, profile: { root } }:
   const [raw] = read.field.raws;
   const isOfEach =
     holder > 0 && raw !== undefined && paths.length === 1 && !read.field.origins.some(({ isIndexed }) => isIndexed);
-  const lacks = isOfEach ? perMessage(`${raw} IN ('', 'null')`, read.enclosures) : `NOT (${hasAny(paths)})`;
+  const inPicked = holder > 0 && paths.length === 1 ? lackedByPicked(read) : undefined;
+  const lacks = isOfEach
+    ? perMessage(`${raw} IN ('', 'null')`, read.enclosures)
+    : (inPicked ?? `NOT (${hasAny(paths)})`);
   const sql = `if(${holder > 0 ? hasAny([path.slice(0, holder)]) : isReadable}, if(${lacks}, ${BLANK}, ${FILLED}), 0)`;
   const presence = { ...expectation, expected, missing, sql, isExact: holder === 0 };
   // The profile counts each path by itself, so only a query can count fallbacks together.
   if (second && countOf(missing) > 0) return { presence, isOpen: true };
 
   const [node] = nodes;
+  // Nor does it know which element has it, or at what time the first message lacked it.
+  if (node && (inPicked || (holder === 0 && countOf(droppedIn(presence)) > 0))) return { presence, isOpen: true };
   if (!elements || !node || !isOfEach) return { presence };
   const gaps = subtractTally(valuesOf(elements), valuesOf(node, isValue));
   const reckoned = { ...presence, missing: cappedBy(gaps, expected), isExact: countOf(gaps) === 0 };

@@ -29,6 +29,9 @@ export interface Suspect extends Probe {
   readonly branch: BranchRows;
 }
 
+/** With what JavaScript makes of a missing id when it turns that into text. */
+const NO_VALUE = ['', 'null', '""', '"undefined"', '"null"'];
+
 const loopsIn = (enclosures: readonly Enclosure[]): number => enclosures.filter((one) => 'each' in one).length;
 
 /** SQL for whether the message gave a column nothing: no value at a path or any of its fallbacks, or none that fits. */
@@ -47,7 +50,7 @@ function blankOf(
   const lacks = ({ field: { raws }, role, value, type }: Read): string => {
     const isAmong = (texts: readonly string[]): string =>
       raws.map((raw) => `${raw} IN (${texts.map(quoteString)})`).join(' AND ');
-    const isAbsent = isAmong(['', 'null', '""']);
+    const isAbsent = isAmong(NO_VALUE);
     if (role !== 'stored' || type.kind !== 'scalar' || type.name.startsWith('Enum')) return `(${isAbsent})`;
     const isZero = raws.map((raw) => `match(${raw}, '^"?(false|1970-01-01[^"]*|[0.:-]+)"?$')`).join(' OR ');
     return `(${isAbsent} OR ifNull(${value} = defaultValueOfArgumentType(${value}), 1) AND NOT (${isZero}))`;
