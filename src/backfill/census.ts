@@ -1,3 +1,5 @@
+// Counts what a merge would do to the paired rows, and refuses one that is not safe.
+
 import { hashOf } from '../check/measure/rows/same-row.js';
 import { type Connection, oneRow } from '../clickhouse/connection.js';
 import type { Effects } from '../model/backfill.js';
