@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { STATUS_CODES } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { type ClickHouseClient, ClickHouseLogLevel, createClient } from '@clickhouse/client';
 import { messageOf } from '../model/error.js';
@@ -27,7 +28,9 @@ const SERVER_ERROR = /^(?:\{"exception": ?")?(?:Code: \d+\. DB::|(?:std::excepti
 /** The error that an answer holds, if any. The client's own parser is not used, since it cuts a text at a bracket. */
 function errorIn(body: string, status: number, label: string): Error | null {
   const reported = SERVER_ERROR.exec(body)?.[0];
-  if (reported === undefined) return status < 300 ? null : noAnswer(new Error(`status ${status} ${body}`), label);
+  // A proxy's own page is never shown, since it can quote the request with its login.
+  if (reported === undefined)
+    return status < 300 ? null : new NoAnswer(label, `status ${status} ${STATUS_CODES[status] ?? ''}`.trim());
   const error = new QueryError(reported);
   if (!TURNED_AWAY.test(error.type)) return error;
   return new ConnectionError(
@@ -184,7 +187,15 @@ async function greet(server: Server, url: URL): Promise<Server> {
   } catch (error) {
     if (patience.aborted) throw new NoAnswer(label, `silent for ${GREETING_SECONDS} s`);
     if (!(error instanceof QueryError && url.search)) throw error;
-    throw new ConnectionError(`ClickHouse at ${label} refuses a parameter of the URL: ${error.message}`);
+    // A name with no value may be the end of a password that has an & in it.
+    const [name] =
+      Object.entries(server.settings).find(
+        ([key, value]) =>
+          value && /^[a-z_]+$/i.test(key) && error.match(new RegExp(`[Ss]etting '?${key}\\b|'${key}' setting`)),
+      ) ?? [];
+    throw new ConnectionError(
+      `ClickHouse at ${label} refuses a parameter of the URL${name ? `, ${name}` : ''}: ${error.message}`,
+    );
   }
   // A constraint of the user's profile can forbid them too.
   const settings = { ...KEEP_TALKING, ...server.settings };

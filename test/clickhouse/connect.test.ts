@@ -80,7 +80,7 @@ test('an access token is sent in place of a password, and never printed', async 
   const logins = new Set();
   const host = await serve((request, response) => {
     logins.add(request.headers.authorization + request.url.includes('t0ken'));
-    response.writeHead(401).end();
+    response.writeHead(401).end(`refused: ${request.headers.authorization}`);
   });
   const flows = (url, env) => lab.drift(['flows', '--url', `http://${host}${url}`], { env });
   const results = [await flows('', { CLICKHOUSE_ACCESS_TOKEN: 't0ken\n' }), await flows('?access_token=t0ken')];
@@ -98,8 +98,10 @@ test('settings, roles and the database in the URL go with every request, or are 
   expect(await connection.rows("SELECT toUInt8(getSetting('max_threads')) AS n")).toEqual([{ n: 3 }]);
   expect([params.getAll('role'), params.get('database')]).toEqual([['a', 'b'], 'raw']);
   const refusal = (query, login) => expect(connect({ url: `${lab.engine.url}?${query}`, ...login })).rejects;
-  await refusal('secure=true').toThrow(/refuses a parameter of the URL.*UNKNOWN_SETTING/);
-  await refusal('max_threads=3', { user: 'reader', password: PASSWORDS.reader }).toThrow(/of the URL.*READONLY/);
+  await refusal('secure=true').toThrow(/refuses a parameter of the URL, secure: .*UNKNOWN_SETTING/);
+  await refusal('max_threads=3', { user: 'reader', password: PASSWORDS.reader }).toThrow(
+    /of the URL, max_threads: .*READONLY/,
+  );
   for (const name of ['limit', 'read_overflow_mode', 'session_id']) await refusal(`${name}=1`).toThrow(`sets ${name},`);
 });
 
@@ -130,7 +132,7 @@ test.each([
   [200, '<html>Welcome</html>', /not JSON/],
   [200, '', /not ClickHouse/],
   [200, '{"status":"ok"}', /not ClickHouse/],
-  [502, '<html>\n<h1>Bad Gateway</h1></html>', /No answer from ClickHouse/],
+  [502, '<html>\n<h1>Bad Gateway</h1></html>', /No answer from ClickHouse.*: status 502 Bad Gateway\. /],
   [401, '', /No answer from ClickHouse/],
 ])('status %i with %j is not ClickHouse', async (status, body, message) => {
   const host = await serve((_, response) => response.writeHead(status).end(body));
