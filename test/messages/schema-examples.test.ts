@@ -108,10 +108,14 @@ async function examplesReferringTo($ref) {
     'main.json': { $id, properties: { a: { $ref } }, required: ['a'], $defs: { own: integer }, example: { id: 1 } },
     'common.json': { $id: 'https://example.invalid/v1/common.json', $defs: { n: { ...integer, $anchor: 'n' } } },
     'parts/my id.json': { $ref: '../common.json#/$defs/n' },
+    'answer.json': { subject: 's', schemaType: 'JSON', schema: JSON.stringify(integer) },
+    'avro.json': { subject: 's', schema: '"long"' },
   };
   for (const [name, schema] of Object.entries(files))
     writeFileSync(join(folder, name), `\uFEFF${JSON.stringify(schema)}`, 'utf16le');
   writeFileSync(join(folder, 'notes'), 'secret');
+  writeFileSync(join(folder, 'n.yaml'), '$defs:\n  a: &a { type: integer }\n  n: { <<: *a }\n');
+  writeFileSync(join(folder, 'notes.yml'), 'a: 1\nb: secret: c\n');
   return examplesOf(await readSchema(join(folder, 'main.json')));
 }
 
@@ -119,6 +123,8 @@ test.each([
   'common.json#/$defs/n',
   './common.json#n',
   'parts/my%20id.json',
+  'n.yaml#/$defs/n',
+  'answer.json',
   'https://example.invalid/v1/common.json#n',
   'main.json#/$defs/own',
   'file://main.json#/$defs/own',
@@ -130,5 +136,7 @@ test.each([
   ['https://example.invalid/absent.json', 'drift fetches nothing'],
   ['https://example.invalid/v2/common.json#n', 'that is another schema'],
   ['common.json#/$defs/absent', 'points to nothing'],
+  ['avro.json', "a registry's answer with no JSON Schema"],
+  ['notes.yml', /notes.yml: it is not one YAML document, as line 2 shows\.$/],
   ['notes', /notes: it is not one JSON document\.$/],
 ])('the reference %s is refused', ($ref, problem) => expect(examplesReferringTo($ref)).rejects.toThrow(problem));

@@ -1,9 +1,8 @@
 // Turns a JSON Schema into a Shape: references followed, `allOf` merged, and every alternative spelled out.
-import { readFile } from 'node:fs/promises';
-import { decodeText } from '../../model/encoding.js';
 import { DriftError, fileProblem } from '../../model/error.js';
 import { ANYTHING, type Form, type ScalarForm, type Shape } from '../../model/shape.js';
 import { formatCount } from '../../model/text.js';
+import { readDocument } from './document.js';
 import { References } from './references.js';
 import { integerForm, integerText, type Keywords, numberForm, stringForm } from './scalars.js';
 
@@ -165,7 +164,7 @@ export function parseSchema(schema: unknown, path = 'schema.json'): Shape {
 
 export async function readSchema(path: string): Promise<Shape> {
   try {
-    return parseSchema(JSON.parse(decodeText(await readFile(path))), path);
+    return parseSchema(readDocument(path), path);
   } catch (error) {
     const problem =
       error instanceof SyntaxError

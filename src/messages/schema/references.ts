@@ -1,11 +1,11 @@
 // Follows a JSON Schema's `$ref`, inside its file and into other files. Nothing is ever fetched.
-import { readFileSync, statSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 import { unescape as unescapeUrl } from 'node:querystring';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { dereference, ignoredKeyword, type Schema } from '@cfworker/json-schema';
-import { decodeText } from '../../model/encoding.js';
 import { DriftError, fileProblem } from '../../model/error.js';
+import { readDocument } from './document.js';
 
 // OpenAPI's `example` holds a message, whose "id" would be taken for the address of a schema.
 ignoredKeyword.example = true;
@@ -59,7 +59,7 @@ export class References {
       throw refuse('there is no such file, and drift fetches nothing. Save that schema there');
     let file = this.files.get(path);
     try {
-      file ??= this.add(JSON.parse(decodeText(readFileSync(path))), path);
+      file ??= this.add(readDocument(path), path);
     } catch (error) {
       // JSON.parse quotes the text, and a reference can name any file.
       throw refuse(error instanceof SyntaxError ? 'it is not one JSON document' : fileProblem(error));

@@ -6,10 +6,11 @@ import { openSample } from '../sample.js';
 import { sampleInput } from '../sample-input.js';
 import { examplesOf } from './examples.js';
 import { fittedTo } from './fit.js';
-import { readSchema } from './read-schema.js';
 
 /** Messages that are made up from a schema, and loaded as a sample is. `kafkaColumns` have to take their values. */
 export async function openSchemaInput(file: string, kafkaColumns: readonly Column[], folder: string): Promise<Input> {
+  // Imported here, so that a run with no schema does not pay for its parsers.
+  const { readSchema } = await import('./read-schema.js');
   const shape = fittedTo(await readSchema(file), kafkaColumns);
   const path = join(await mkdtemp(join(folder, 'schema-')), 'examples.ndjson');
   await writeFile(
