@@ -11,6 +11,7 @@ import { PARQUET_MAGIC } from './decoders/parquet.js';
 import { type Batches, CR, type Frame, type Framer, LF, MAX_MESSAGE_BYTES } from './message.js';
 import { JsonFramer } from './parse/json-framer.js';
 import { RowFramer, type RowSyntax } from './parse/row-framer.js';
+import { isChatter, LONGEST_CHATTER, openingChatter } from './saved/chatter.js';
 
 /** A `--sample`, as a plain file that can be read again for each flow. */
 export interface Sample {
@@ -34,8 +35,6 @@ export const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
 /** The counts of columns and rows, and the first column's name and type, each after its length. */
 const NATIVE_START =
   /^[^\0 -\xff][\x80-\xff]*[^\x80-\xff][^ -\xff][\w.]+[^\x80-\xff](String|U?Int|Date|Nullable|LowCard)/;
-/** What kcat and the console consumer say on stderr, which `2>&1` puts among the messages. */
-const CHATTER = /^(% Reached end of topic |Processed a total of \d+ messages)/;
 
 const UNREADABLE: readonly (readonly [magic: RegExp, problem: string])[] = [
   [
@@ -83,6 +82,17 @@ async function* withLineFeeds(chunks: AsyncIterable<Buffer>): AsyncIterable<Uint
   for await (const chunk of chunks) yield chunk.map((byte) => (byte === CR ? LF : byte));
 }
 
+/** The first `count` lines are left empty, so that the others keep their numbers. */
+async function* withoutFirstLines(chunks: AsyncIterable<Buffer>, count: number): AsyncIterable<string | Uint8Array> {
+  let left = count;
+  yield '\n'.repeat(count);
+  for await (const chunk of chunks) {
+    let start = 0;
+    while (left > 0 && start < chunk.length) if (chunk[start++] === LF) left--;
+    yield chunk.subarray(start);
+  }
+}
+
 /** The file as one that can be read again, unpacked, in UTF-8 and with line feeds. Any copy is made in `folder`. */
 async function plainFile(file: string, folder: string, signal: AbortSignal | undefined): Promise<string> {
   let path = resolve(file);
@@ -100,6 +110,9 @@ async function plainFile(file: string, folder: string, signal: AbortSignal | und
       Readable.toWeb(input).pipeThrough(new TextDecoderStream(encoding, { fatal: true })),
     );
   if (/^(?!PAR1)[^\0\n\r]*\r[^\0\n]+$/.test(await readHead(path))) await copy('lines', withLineFeeds);
+  // A file's first line tells its format, so there it is not enough to pass over chatter while reading.
+  const { length } = openingChatter(await readHead(path));
+  if (length > 0) await copy('quiet', (input) => withoutFirstLines(input, length));
   return path;
 }
 
@@ -123,7 +136,7 @@ export async function openSample(file: string, folder: string, signal?: AbortSig
 
 async function* readFrames({ path, name }: Sample, framer: Framer): Batches<Frame> {
   const isData = ({ value }: Frame): boolean =>
-    value[0] === OPEN_OBJECT || !CHATTER.test(value.toString('latin1', 0, 60));
+    value[0] === OPEN_OBJECT || value.length > LONGEST_CHATTER || !isChatter(value.toString('latin1'));
   try {
     for await (const chunk of createReadStream(path)) yield framer.push(chunk).filter(isData);
     yield framer.end().filter(isData);

@@ -46,6 +46,18 @@ const kcat = (payload, offset = 0) => ({
   payload,
 });
 
+const LOGGED =
+  '[2024-05-01 10:00:00,123] WARN [Consumer clientId=c] No leader (org.apache.kafka.clients.NetworkClient)';
+const PLACE = { partition: 0, offset: 1, timestamp: 1 };
+const REDPANDA = {
+  partitionID: 0,
+  offset: 1,
+  timestamp: 1,
+  isTransactional: false,
+  value: { payload: '?', encoding: 'json' },
+};
+const withJson = (record, json) => JSON.stringify(record).replace('"?"', () => json);
+
 describe('a dump of a topic gives its messages byte for byte', () => {
   test.each([
     ['kcat -J', lines([...SENT.map(kcat), kcat(null), '% Reached end of topic t [0] at offset 3: exiting'])],
@@ -58,7 +70,13 @@ describe('a dump of a topic gives its messages byte for byte', () => {
         '\n',
       ),
     ],
-    ['the console consumer', lines([...SENT, 'Processed a total of 2 messages'])],
+    ['the console consumer', lines([...SENT, '^CProcessed a total of 2 messages'])],
+    ['kcat with its notices', lines(['% Auto-selecting Consumer mode (use -P or -C to override)', ...SENT, '^C'])],
+    ['the console consumer with its log', lines([LOGGED, SENT[0], LOGGED, SENT[1], LOGGED])],
+    ['the console consumer with its log and keys', lines([LOGGED, ...SENT.map((one) => `k\t${one}`), LOGGED])],
+    ['Kafka UI', JSON.stringify(SENT.map((content) => ({ ...PLACE, keySize: 1, valueSerde: 'String', content })))],
+    ['Confluent Cloud', `[${SENT.map((one) => withJson({ ...PLACE, exceededFields: null, value: '?' }, one))}]`],
+    ['Redpanda Console', `[${SENT.map((one) => withJson(REDPANDA, one))}]`],
     ...[
       'k\t',
       'null\t',
@@ -79,6 +97,11 @@ describe('a dump of a topic gives its messages byte for byte', () => {
   test('with a message of several lines, and a record that is cut off', async () => {
     expect(await messagesOf('d.txt', 'a\t{\n\t"id": 1\n}\nb\t{"id":2}\n')).toEqual(['{\n\t"id": 1\n}', '{"id":2}']);
     expect(await messagesOf('d.json', lines([kcat('{}'), '{"topic":"t","pay']))).toEqual(['{}', '{"topic":"t","pay']);
+  });
+
+  test("with a line of the producer's own log, which is a message", async () => {
+    const sent = [SENT[0], '[2024-05-01 10:00:00,123] WARN retrying (com.shop.Producer)', '% done'];
+    expect(await messagesOf('d.txt', lines(sent))).toEqual(sent);
   });
 
   test('whatever they hold', async () => {
@@ -166,6 +189,7 @@ describe('a table gives the rows of the clean one', () => {
     ['thousands', CLEAN.replace('1234.75', '"1,234.75"')],
     ['decimal commas', `sep=;\n${semicolons.replaceAll('.', ',').replace('1234', '1.234')}`],
     ['quoted decimal commas', CLEAN.replace(/(\d+)\.(\d+)/g, '"$1,$2"')],
+    ['a count of rows', `${CLEAN}(2 rows)\n`],
     ['bars', CLEAN.replaceAll(',', '|')],
     ['quotes between tabs', `\uFEFF${CLEAN.replaceAll(',', '\t').replace(/[^\t\n]+/g, '"$&"')}`],
     ['UTF-16', utf16(CLEAN.replaceAll(',', '\t'))],
@@ -203,6 +227,9 @@ test.each([
   ['s.csv', latin1('id,name\n1,a\n2,Zoë\n'), 'is not UTF-8 text, as line 3 shows'],
   ['s.json', Buffer.from('{"id":1}', 'utf16le'), 'is UTF-16 with no byte order mark'],
   ['s.txt', 'k:{"id":1}\n', 'has text before the JSON'],
+  ['s.txt', 'k:{"id":1}\nk:\nProcessed a total of 2 messages\n', 'has text before the JSON'],
+  ['s.txt', '{"id":1}-{"id":1,"name":"a"}\n', 'has text before the JSON'],
+  ['s.json', lines([{ ...PLACE, unknown: 1, content: '{"id":1}' }]), 'has its JSON under "content"'],
   ['s.txt', String.raw`{"name":"it\'s"}`, "has lines that are JSON only once TSV's backslashes"],
   ['s.json', lines([{ partition: 0, offset: 1, value: { id: 1 } }]), 'has its JSON under "value"'],
 ])('%s is refused: %j', (name, content, problem) =>

@@ -1,12 +1,19 @@
 // Lines as kafka-console-consumer and `kcat -K` print them: the message last, after its time, place, headers or key.
 import { type Batches, type Message, mapBatches } from '../message.js';
 import { readHead, type Sample, TABLE, textLines } from '../sample.js';
+import { isChatter } from './chatter.js';
 import { bytesOf, isJson, textOf, unescaped, unreadable } from './text.js';
 
 const LABELLED = /^((CreateTime|LogAppendTime|Partition|Offset):-?\d+|NO_TIMESTAMP|NO_HEADERS)\t/;
 /** Only the headers and the key have no label. */
 const KEYED = /^(?!\t+[[{]+$)([^\t]*\t){1,2}(\[?\{[^\t]*|null)$/;
 const PREFIXED = /^[^\0\s{["][^{\t]*\{".*\}$/;
+/** A key that is JSON itself, and then a separator other than a tab. */
+const AFTER_JSON_KEY = /^(\{.*?\}|"[^"]*") ?[-:|=>#~]+ ?\{"/;
+const TOMBSTONE = /[-:|=>#~] ?(null|NULL)?$/;
+
+const isPrefixed = (line: string): boolean =>
+  PREFIXED.test(line) || (AFTER_JSON_KEY.test(line) && line.endsWith('}') && !line.includes('\t') && !isJson(line));
 
 const tabsIn = (line: string): number => line.split('\t').length - 1;
 
@@ -37,7 +44,9 @@ async function* valuesAfter(sample: Sample, fields: number): Batches<Message> {
 export async function consoleMessages(sample: Sample, readsRows: boolean): Promise<Batches<Message> | null> {
   const head = (await readHead(sample.path)).split(/\r?\n/);
   // The last line of a long file's head is cut off.
-  const lines = head.filter((line, index) => line.trim() && (index === 0 || index < head.length - 1));
+  const lines = head.filter(
+    (line, index) => line.trim() && !isChatter(line) && (index === 0 || index < head.length - 1),
+  );
   const [top = ''] = lines;
   const fieldsOf = (pattern: RegExp): number => Math.min(...lines.filter((line) => pattern.test(line)).map(tabsIn));
   if (LABELLED.test(top)) {
@@ -50,7 +59,7 @@ export async function consoleMessages(sample: Sample, readsRows: boolean): Promi
     return valuesAfter(sample, fieldsOf(LABELLED));
   }
   if (readsRows) return null;
-  if (lines.length > 0 && sample.format !== 'TSKV' && lines.every((line) => PREFIXED.test(line)))
+  if (sample.format !== 'TSKV' && isPrefixed(top) && lines.every((line) => isPrefixed(line) || TOMBSTONE.test(line)))
     throw unreadable(
       sample,
       'has text before the JSON of each line, which may be a key or part of the message. Print the values alone, or with a tab after the key',

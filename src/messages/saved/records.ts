@@ -30,7 +30,7 @@ const positions = (width: number): string[] => Array.from({ length: width }, (_,
 
 const elementsOf = ({ value }: Message): Frame[] => framesOf(new JsonFramer('list'), value);
 
-const jsonField = (objects: Batches<Frame>, name: string): Batches<Message> =>
+export const jsonField = (objects: Batches<Message>, name: string): Batches<Message> =>
   mapBatches(objects, (frame) => {
     // The framer does not look inside a line that ends as an object does.
     const member = memberOf({ ...frame, isWhole: true }, name);

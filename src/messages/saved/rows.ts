@@ -5,6 +5,7 @@ import { CsvError, parse } from 'csv-parse';
 import { DriftError } from '../../model/error.js';
 import { type Batches, firstOf, MAX_MESSAGE_BYTES } from '../message.js';
 import { BYTE_ORDER_MARK, readHead, type Sample } from '../sample.js';
+import { isChatter } from './chatter.js';
 import { unescaped, unreadable } from './text.js';
 
 export interface Row {
@@ -37,9 +38,10 @@ async function* readRows(sample: Sample, delimiter: string, isQuoted: boolean): 
   const take = (record: readonly (string | Buffer)[]): null => {
     const cells = record.map((cell) => trimmed(cell.toString('latin1')));
     if (line === 1) cells[0] = cells[0]?.replace(BYTE_ORDER_MARK, '') ?? '';
-    if (cells.some(Boolean)) rows.push({ line, cells: isQuoted ? cells : cells.map(unescaped) });
+    const text = cells.join(delimiter);
+    if (cells.some(Boolean) && !isChatter(text)) rows.push({ line, cells: isQuoted ? cells : cells.map(unescaped) });
     // The parser's own count takes a CRLF inside quotes for two lines.
-    line += cells.join('').split('\n').length;
+    line += text.split('\n').length;
     return null;
   };
   const parser = parse({

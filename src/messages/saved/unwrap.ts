@@ -7,12 +7,12 @@ import { type Batches, firstOf, type Message } from '../message.js';
 import { type Sample, TABLE } from '../sample.js';
 import { consoleMessages } from './console.js';
 import { delimitedParser } from './load-table.js';
-import { isObject, openRecords, type Records } from './records.js';
+import { isObject, jsonField, openRecords, type Records } from './records.js';
 import { peekJson, textOf, unreadable } from './text.js';
 
 /** What kcat, rpk and the web consoles write of a Kafka record. */
 const RECORD_FIELD =
-  /^(topic|partition|offset|ts|tstype|timestamp(_?type)?|broker|headers|key|payload|value|(key|value)_schema_id)$/i;
+  /^(topic|partition(_?id)?|offset|ts|tstype|timestamp(_?type)?|broker|payload|content|compression|isTransactional|exceededFields|(key|value|headers)(_?(schema_?id|size|format|serde|subject|deserializeProperties))?)$/i;
 
 interface Wrapping {
   /** The field that would hold the message. */
@@ -21,6 +21,8 @@ interface Wrapping {
   readonly isRecognised: boolean;
   /** Only kcat writes these fields, so its message need not be JSON. */
   readonly isKcat?: boolean;
+  /** Redpanda Console describes the value, and has the message itself under this key of it. */
+  readonly member?: string;
 }
 
 function wrappingOf(
@@ -28,11 +30,12 @@ function wrappingOf(
   { messageColumn, columns, keys = [] }: Destination,
 ): Wrapping | null {
   const find = (pattern: RegExp): string | undefined => names.find((name) => pattern.test(name));
-  const value = find(/^(payload|value)$/i);
-  if (value && find(/^partition$/i) && find(/^offset$/i)) {
+  const value = find(/^(payload|value)$/i) ?? find(/^content$/i);
+  if (value && find(/^partition(_?id)?$/i) && find(/^offset$/i)) {
     const isKcat = names.includes('tstype');
     const isRecord = Boolean(find(/^(ts|timestamp)$/i)) && names.every((name) => RECORD_FIELD.test(name));
-    return { name: value, isRecognised: isKcat || isRecord, isKcat };
+    const member = names.includes('partitionID') && names.includes('isTransactional') ? 'payload' : undefined;
+    return { name: value, isRecognised: isKcat || isRecord, isKcat, member };
   }
   const only = names.length === 1 && !couldBeMessages ? names[0] : undefined;
   const name = [messageColumn, 'message', only].find((one) => one && names.includes(one));
@@ -43,8 +46,8 @@ function wrappingOf(
 }
 
 /** The keys of the first messages in a field; `null` where none of them is a JSON object or a list of objects. */
-async function keysInside(records: Records, name: string): Promise<string[] | null> {
-  const objects = (await firstOf(records.field(name))).flatMap((one) => peekJson(textOf(one))).filter(isObject);
+async function keysInside(field: Batches<Message>): Promise<string[] | null> {
+  const objects = (await firstOf(field)).flatMap((one) => peekJson(textOf(one))).filter(isObject);
   return objects.length > 0 ? objects.flatMap(Object.keys) : null;
 }
 
@@ -52,7 +55,7 @@ async function keysInside(records: Records, name: string): Promise<string[] | nu
 async function unnamedField(records: Records, keys: readonly string[]): Promise<Batches<Message> | null> {
   let [best, most] = ['', records.names.length === 1 ? -1 : 0];
   for (const name of records.names.slice(0, 50)) {
-    const inside = await keysInside(records, name);
+    const inside = await keysInside(records.field(name));
     const read = keys.filter((key) => inside?.includes(key)).length;
     if (inside && read > most) [best, most] = [name, read];
   }
@@ -66,8 +69,9 @@ async function namedField(
 ): Promise<Batches<Message> | null> {
   const wrapping = wrappingOf(records, destination);
   if (!wrapping) return null;
-  const { name, isRecognised, isKcat } = wrapping;
-  const inside = await keysInside(records, name);
+  const { name, isRecognised, isKcat, member } = wrapping;
+  const messages = (): Batches<Message> => (member ? jsonField(records.field(name), member) : records.field(name));
+  const inside = await keysInside(messages());
   if (!inside && !isKcat) return null;
   const { keys = [], messageColumn, ingestions } = destination;
   const readOf = (present: readonly string[]): number => keys.filter((key) => present.includes(key)).length;
@@ -75,12 +79,12 @@ async function namedField(
   const readsJson = messageColumn !== null || ingestions[0].parser?.decoder === jsonEachRow;
   // One key in common with the wrapping, such as "ts", is chance.
   if (readsJson && readOutside > readInside && (readOutside > 1 || keys.includes(name))) return null;
-  if (isRecognised) return records.field(name);
+  if (isRecognised) return messages();
   const isInDoubt = readOutside === 0 && (readInside > 0 || records.names.length === 1);
   if (!isInDoubt) return null;
   throw unreadable(
     sample,
-    `has its JSON under "${printable(name)}", where no view looks. If an export put it there, export the messages alone, with FORMAT LineAsString. If the producer does, read the topic with --brokers`,
+    `has its JSON under "${printable(name)}", where no view looks. If an export put it there, save the messages alone, with FORMAT LineAsString or jq. If the producer does, read the topic with --brokers`,
   );
 }
 
