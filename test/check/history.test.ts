@@ -62,6 +62,14 @@ function cases(columns, flow, table) {
   });
 }
 
+describe("a map's values", () => {
+  const whole = always({ fees: { a: 1, b: 2 } });
+  cases({ fees: 'Map(String, Int64)' }, {}, [
+    ['gain a key that holds null', [], from(150, whole, always({ fees: { a: 1, b: 2, c: null } })), ''],
+    ['all turn null', [], from(150, whole, always({ fees: { a: null, b: null } })), 'presence-drop fees.*'],
+  ]);
+});
+
 describe('a field', () => {
   const [has, isNull, lacks] = [always({ tip: 2 }), always({ tip: null }), always({})];
   const some = turns({ tip: 2 }, {}, {});

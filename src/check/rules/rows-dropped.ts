@@ -24,7 +24,9 @@ export const rowsDropped: Rule = {
           ...{ path, column, tally, isEstimate },
           message: `${what} for want of ${column}`,
           detail: `${column} ${role} ${fullName(flow.storage)}, which ${effect}`,
-          fix: advice(`Have the producer send it, or have the view give ${column} a fallback of its own.`),
+          fix: advice(
+            `Have the producer send a value that the view can read, or have the view give ${column} a fallback of its own.`,
+          ),
         };
       },
     ),

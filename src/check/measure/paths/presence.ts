@@ -1,7 +1,7 @@
 // Counts, for each path that a column reads, the messages that lack it.
 
 import { isDataError } from '../../../clickhouse/errors.js';
-import { isWildcard, type Path, samePath } from '../../../model/path.js';
+import { ANY_KEY, isWildcard, type Path, samePath } from '../../../model/path.js';
 import { type Kind, nodeAt, readableMessages, tallyOf, valuesOf } from '../../../model/profile.js';
 import { countOf, NO_MESSAGES, subtractTally, type Tally } from '../../../model/tally.js';
 import { perMessage } from '../../view/enclose.js';
@@ -62,8 +62,13 @@ function reckon(expectation: Expectation, { document, tree, profile: { root } }:
   const hasAny = (some: readonly Path[]): string => some.map((one) => hasValueAt(document.sql, one, tree)).join(' OR ');
   const isReadable = tree.isEmbedded ? '1' : `JSONType(${document.sql}) IN ('Object', 'Array')`;
   const [raw] = read.field.raws;
+  // A null under a map's key says what leaving that key out would, and keys come and go.
   const isOfEach =
-    holder > 0 && raw !== undefined && paths.length === 1 && !read.field.origins.some(({ isIndexed }) => isIndexed);
+    holder > 0 &&
+    path.at(-1) !== ANY_KEY &&
+    raw !== undefined &&
+    paths.length === 1 &&
+    !read.field.origins.some(({ isIndexed }) => isIndexed);
   const inPicked = holder > 0 && paths.length === 1 ? lackedByPicked(read) : undefined;
   const lacks = isOfEach
     ? perMessage(`${raw} IN ('', 'null')`, read.enclosures)
