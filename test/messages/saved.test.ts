@@ -71,7 +71,10 @@ describe('a dump of a topic gives its messages byte for byte', () => {
       ),
     ],
     ['the console consumer', lines([...SENT, '^CProcessed a total of 2 messages'])],
-    ['kcat with its notices', lines(['% Auto-selecting Consumer mode (use -P or -C to override)', ...SENT, '^C'])],
+    [
+      'kcat with its notices',
+      lines(['me@host:~$ kcat -b b -t t', '% Auto-selecting Consumer mode (use -P or -C to override)', ...SENT, '^C']),
+    ],
     ['the console consumer with its log', lines([LOGGED, SENT[0], LOGGED, SENT[1], LOGGED])],
     ['the console consumer with its log and keys', lines([LOGGED, ...SENT.map((one) => `k\t${one}`), LOGGED])],
     ['Kafka UI', JSON.stringify(SENT.map((content) => ({ ...PLACE, keySize: 1, valueSerde: 'String', content })))],
@@ -137,6 +140,11 @@ describe('an export of the raw table gives its messages byte for byte', () => {
       const name = format === 'TSV' ? 'raw.tsv' : 'raw';
       expect(await messagesOf(name, await exported(format, columns)), columns).toEqual(SENT);
     }
+  });
+
+  test("DBeaver's JSON", async () => {
+    const result = { 'select *\nfrom raw.t': SENT.map((body) => ({ body, _offset: 1 })) };
+    expect(await messagesOf('raw.json', JSON.stringify(result, null, 1))).toEqual(SENT);
   });
 
   test('JSONEachRow, unless the messages could look just so', async () => {

@@ -2,6 +2,8 @@
 
 /** Each is narrow, since any other line of text may be a malformed message. */
 const LINES = [
+  // The command, after a shell's prompt.
+  /[\w@:~/.-]*[$%#>] [\w/.-]*(kcat|kafkacat|rpk|kafka-console-consumer(\.sh)?) /,
   // kcat, and the log of its library.
   /% (Reached end of topic |Auto-selecting Consumer mode|Waiting for group rebalance|Group \S+ rebalanced|ERROR: )/,
   /%\d\|\d+\.\d+\|[A-Z]+\|rdkafka#/,

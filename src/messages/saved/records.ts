@@ -45,11 +45,11 @@ const withNames = (names: readonly string[], row: Frame): Frame => {
   return { ...row, value: bytesOf(`{${members}}`) };
 };
 
-/** ClickHouse's formats JSON and JSONCompact: one document, with its rows under "data". */
-function documentRecords(frames: () => Batches<Frame>, names: readonly string[]): Records {
+/** One document with its rows under `key`, as in ClickHouse's formats JSON and JSONCompact. */
+function documentRecords(frames: () => Batches<Frame>, key: string, names: readonly string[]): Records {
   const whole = (): Batches<Frame> =>
     mapBatches(frames(), (document) => {
-      const data = memberOf(document, 'data');
+      const data = memberOf(document, key);
       if (!data || data === document) return document;
       const rows = elementsOf(data).map((row, index) => ({ ...row, line: index + 1 }));
       return rows.map((row) => (textOf(row).startsWith('[') ? withNames(names, row) : row));
@@ -85,8 +85,13 @@ async function jsonRecords(sample: Sample, readsLists: boolean, keys: readonly s
       ? meta.map(({ name }) => String(name))
       : [];
   if (columns.length > 0 && Array.isArray(data) && rows === data.length && !keys.includes('data'))
-    return documentRecords(frames, columns);
+    return documentRecords(frames, 'data', columns);
   const names = [...new Set(objects.flatMap(Object.keys))];
+  // DBeaver puts a result's rows under the text of its query.
+  const [query = ''] = names;
+  const result = objects[0]?.[query];
+  if (names.length === 1 && /^\s*(select|with)\s.*\bfrom\s/is.test(query) && Array.isArray(result))
+    return documentRecords(frames, query, Object.keys(result.find(isObject) ?? {}));
   return { names, hasNames: true, couldBeMessages: true, field: (name) => jsonField(frames(), name) };
 }
 
