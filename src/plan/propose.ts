@@ -112,9 +112,10 @@ function leftByRules(run: Run, { evidence, schema }: Inspection): LeftToPerson[]
     .map(({ finding }) => {
       const { rule, message, detail, fix } = finding;
       const remedy = fix ? ` ${fix.kind === 'command' ? 'If that is right: ' : ''}${formatRemedy(fix)}` : '';
+      const subject = subjectOf(finding);
       return {
-        subject: subjectOf(finding) || rule,
-        reason: `${[message, detail].filter(Boolean).join(': ')} (${rule}).${remedy}`,
+        subject: subject || rule,
+        reason: `${[message, detail].filter(Boolean).join(': ')}${subject ? ` (${rule})` : ''}.${remedy}`,
       };
     });
 }
