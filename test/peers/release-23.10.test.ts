@@ -2,5 +2,5 @@
 import { fixtureTests, readerTests, useRelease } from './release-tests.js';
 
 const lab = useRelease('23.10');
-fixtureTests(lab, ['new-fields', 'widen-under-rollup']);
+fixtureTests(lab, ['shape-defaults', 'widen-under-rollup']);
 readerTests(lab);
