@@ -351,3 +351,24 @@ test.each([
   );
   expect(await filtered({ sample })).toEqual(['kind 1']);
 });
+
+test('a filter that admits a whole large window still judges the messages that come during the check', async () => {
+  await lab.flow({ id: 'Int64' }, { tail: PARKED });
+  await lab.sql(`INSERT INTO raw.events SELECT concat('{"kind":"car_parked","id":', toString(number), '}'), 'events', 1,
+    number, now() - 60000 + intDiv(number, 2) AS at, at FROM numbers(100000)`);
+  let arrival = null;
+  lab.engine.intercept = (sql) => {
+    if (sql.includes('isShort')) arrival ??= lab.load([{ kind: 'ping', id: 'none' }], { loadedAt: 'now()' });
+    return arrival;
+  };
+  expect((await check(options())).flows).toMatchObject([{ inspected: 100_000, findings: [] }]);
+  expect(await lab.count('raw.events')).toBe(100_001);
+
+  await lab.sql(
+    "ALTER TABLE raw.events DELETE WHERE message LIKE '%ping%' SETTINGS mutations_sync = 2",
+    'ALTER TABLE lake.events DELETE WHERE id < 500 SETTINGS mutations_sync = 2',
+    'ALTER TABLE lake.events UPDATE id = 0 WHERE id > 50000 SETTINGS mutations_sync = 2',
+  );
+  const [{ findings }] = (await check(options())).flows;
+  expect(findings).toMatchObject([{ rule: 'row-gap', count: 500 }, { rule: 'needs-backfill' }]);
+});

@@ -36,12 +36,15 @@ export class Scan {
     return timeColumn === null ? 'toUInt32(0)' : `toUInt32(toDateTime(assumeNotNull(${quoteName(timeColumn)})))`;
   }
 
+  /** SQL that picks the inspected messages; empty where it is all of them. */
+  get condition(): string {
+    return this.parts.conditions.map((condition) => `(${condition})`).join(' AND ');
+  }
+
   /** `FROM … WHERE …` for the inspected messages. */
   get from(): string {
-    const { conditions } = this.parts;
-    const where =
-      conditions.length > 0 ? ` WHERE ${conditions.map((condition) => `(${condition})`).join(' AND ')}` : '';
-    return `FROM ${this.messages.table}${where}`;
+    const { condition, messages } = this;
+    return `FROM ${messages.table}${condition && ` WHERE ${condition}`}`;
   }
 
   /** Whether queries run under the view's SETTINGS: it has some, and the server has not refused them. */

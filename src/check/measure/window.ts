@@ -5,6 +5,10 @@ import type { Scan } from './scan.js';
 import { versionsOf } from './writers.js';
 
 const LONGEST_LABEL = 100;
+/** A filter that admits every one of so many messages will hardly leave out a late one that comes during the check. */
+const MANY_MESSAGES = 100_000;
+/** Messages with a later load time may still be arriving. */
+const ARRIVING_SECONDS = 300;
 
 /** What to count the messages by, besides time. Each is SQL. */
 export interface Breakdown {
@@ -30,13 +34,20 @@ export interface Window {
   readonly kinds: readonly string[];
   /** The versions of the schema that `Slice.version` counts from 1. */
   readonly versions: readonly string[];
+  /** SQL for the messages that the filter is known to admit, which spares later queries parsing them for it. */
+  readonly knownAdmitted: string | null;
 }
+
+/** The view's filter, to be evaluated only on the messages that are not known to pass it. */
+export const sparingly = (filter: string, known: string | null): string =>
+  known ? `if(${known}, 1, ${filter})` : filter;
 
 interface Extent {
   readonly received: number;
   readonly total: number;
   readonly start: number;
   readonly end: number;
+  readonly now: number;
   readonly labels: readonly string[];
   readonly kinds: readonly string[];
 }
@@ -61,8 +72,8 @@ async function measureExtent(
       : `(${all.select(span)}) AS _drift_all CROSS JOIN (${admitted.select(own)}) AS _drift_admitted`;
   const [row] =
     await all.rows<Extent>(`SELECT _drift_received AS received, _drift_total AS total, _drift_start AS start,
-    _drift_end AS \`end\`, _drift_labels AS labels, _drift_kinds AS kinds FROM ${from}`);
-  return row ?? { received: 0, total: 0, start: 0, end: 0, labels: [], kinds: [] };
+    _drift_end AS \`end\`, toUInt32(now()) AS \`now\`, _drift_labels AS labels, _drift_kinds AS kinds FROM ${from}`);
+  return row ?? { received: 0, total: 0, start: 0, end: 0, now: 0, labels: [], kinds: [] };
 }
 
 /** Counts the window, and gives a scan over about `most` of the messages that `filter` admits. */
@@ -74,10 +85,15 @@ export async function openWindow(
   most: number,
 ): Promise<{ window: Window; scan: Scan }> {
   const admitted = filter ? all.where(filter) : all;
-  const { received, total, start, end, labels: own, kinds } = await measureExtent(all, admitted, breakdown);
+  const { received, total, start, end, now, labels: own, kinds } = await measureExtent(all, admitted, breakdown);
   const { label, alsoLabelled } = breakdown;
   const more =
     label && alsoLabelled ? (await measureExtent(alsoLabelled, alsoLabelled, { label, kind: null })).labels : [];
+  const isAllAdmitted =
+    filter !== null && all.messages.timeColumn !== null && received === total && total >= MANY_MESSAGES;
+  const settled = Math.min(end, now) - ARRIVING_SECONDS;
+  const knownAdmitted = isAllAdmitted ? all.where(`${all.time} < ${settled}`).condition : null;
+  const inspectable = filter ? all.where(sparingly(filter, knownAdmitted)) : all;
   const labels = [...new Set([...own, ...more])].slice(0, SLICE_SIZES.label - 1);
   const periodSeconds = Math.floor((end - start) / SLICE_SIZES.period) + 1;
   const indexIn = (values: readonly string[], sql: string | null): string =>
@@ -94,8 +110,8 @@ export async function openWindow(
   const slice = parts.reduceRight((higher, part, index) =>
     higher === '0' ? part : `${part} + ${sizes[index]} * (${higher})`,
   );
-  const scan = (await cap(admitted, { document, total, most, start })).slicedBy(slice);
+  const scan = (await cap(inspectable, { document, total, most, start })).slicedBy(slice);
   // Messages keep arriving while the two counts are made.
   const counts = { received: Math.max(received, total), messages: total, expected: Math.min(total, most) };
-  return { scan, window: { ...counts, start, periodSeconds, labels, kinds, versions: versions.labels } };
+  return { scan, window: { ...counts, start, periodSeconds, labels, kinds, versions: versions.labels, knownAdmitted } };
 }

@@ -148,16 +148,18 @@ export async function replay(
   const { checks, unjudged } = await questionsFor(scan, source, reading, outputs, ({ sql }) => roots.get(sql));
   const [main] = profiles;
   const admitted = main?.profile.admitted;
-  const settled = admitted ? await settledChecks(scan, reading, checks, main.document, admitted) : new Set<Check>();
+  const runUnsettled = async (): Promise<Outcome & { settled: Set<Check> }> => {
+    const settled = admitted ? await settledChecks(scan, reading, checks, main.document, admitted) : new Set<Check>();
+    const open = checks.filter((check) => !settled.has(check));
+    return { ...(await run(scan, open)), settled };
+  };
+  // The few refused messages get every check, so that they need not wait to learn which ones are settled.
   const [onAll, onRefused] = await Promise.all([
-    run(
-      scan,
-      checks.filter((check) => !settled.has(check)),
-    ),
-    run(scan.where(...(admitted?.refused ?? [])), admitted?.refused ? [...settled] : []),
+    runUnsettled(),
+    run(scan.where(...(admitted?.refused ?? [])), admitted?.refused ? checks : []),
   ]);
   const throws = distinctBy([...onAll.throws, ...onRefused.throws], ({ output }) => String(outputs.indexOf(output)));
-  const answers = new Map([...onAll.answered, ...onRefused.answered]);
+  const answers = new Map([...onAll.answered, ...onRefused.answered.filter(([check]) => onAll.settled.has(check))]);
   const sorted = sortAnswers(
     await withoutEmptyText(
       scan,

@@ -14,6 +14,7 @@ import type { Output, ViewReading } from '../../view/read-view.js';
 import { withDefinitions } from '../../view/term.js';
 import type { Evidence } from '../evidence.js';
 import type { Scan } from '../scan.js';
+import { sparingly, type Window } from '../window.js';
 import { type Carried, carriedColumns, isTopic } from './same-row.js';
 
 /** The flow's rows cannot be compared with its messages. The message says why. */
@@ -57,7 +58,7 @@ export class Comparison {
     /** The carried time by which rows are counted. */
     readonly time: Carried,
     readonly loadTime: Column,
-    windowSeconds: number,
+    private readonly counted: Window,
   ) {
     const fed = reading.outputs.filter(({ isDefault }) => !isDefault);
     const loops = [...new Set(fed.map(({ enclosures }) => enclosures))];
@@ -65,6 +66,7 @@ export class Comparison {
     this.rows = reading.isRowForRow ? '1' : loops.map((loop) => `length(${perRow('[1]', loop)})`).join(' + ');
     this.messages = scan.messages;
     this.window = scan.messages.window ?? '1';
+    const windowSeconds = counted.periodSeconds * SLICE_SIZES.period;
     this.bucketSeconds = 60 * Math.max(1, Math.round(windowSeconds / BUCKETS / 60));
   }
 
@@ -81,7 +83,7 @@ export class Comparison {
       Number(familyOf(parseType(column.type)) === 'time') * 2 + Number(isKey(column));
     const [time] = carried.filter(isTime).sort((left, right) => rank(right) - rank(left));
     if (!time || !keepsEveryRow(flow.storage)) return null;
-    return new Comparison(flow, reading, scan, carried, time, loadTime, window.periodSeconds * SLICE_SIZES.period);
+    return new Comparison(flow, reading, scan, carried, time, loadTime, window);
   }
 
   bucketOf(time: string): string {
@@ -97,7 +99,19 @@ export class Comparison {
   /** The same over the rows that the view admits. */
   fromAdmitted(items: string, condition: string, tail = ''): string {
     const { filter } = this.reading;
-    return this.fromSource(items, filter ? `(${condition}) AND (${filter})` : condition, tail);
+    return this.fromSource(
+      items,
+      filter ? `(${condition}) AND (${sparingly(filter, this.counted.knownAdmitted)})` : condition,
+      tail,
+    );
+  }
+
+  /** The same for a sample, which may do without the latest rows, since a filter makes its query several times slower. */
+  fromSomeAdmitted(items: string, condition: string, tail: string): string {
+    const { knownAdmitted } = this.counted;
+    return knownAdmitted
+      ? this.fromSource(items, `(${condition}) AND ${knownAdmitted}`, tail)
+      : this.fromAdmitted(items, condition, tail);
   }
 
   /**

@@ -62,8 +62,9 @@ export async function measureStaleRows(comparison: Comparison, counts: RowCounts
   const { time, branches, window } = comparison;
   const { slices, limit } = slicesOf(counts, comparison);
   if (slices.length === 0) return null;
+  // Whole seconds compare many times faster than a DateTime64 does.
   const range = (column: string, [first, last]: TimeRange): string =>
-    `${column} >= toDateTime(${first}) AND ${column} < toDateTime(${last + 1})`;
+    `toDateTime(${column}) BETWEEN toDateTime(${first}) AND toDateTime(${last})`;
   const buckets = slices.map(([first]) => Math.floor(first / comparison.bucketSeconds));
   // Many slices mean few rows, which cost less to read than so many ranges cost to analyse.
   const inSlices = (column: string): string =>
@@ -84,7 +85,7 @@ export async function measureStaleRows(comparison: Comparison, counts: RowCounts
         outputs[0]?.enclosures ?? [],
       ),
     );
-    const source = comparison.fromAdmitted(
+    const source = comparison.fromSomeAdmitted(
       `${time.sql} AS _drift_time, arrayConcat(${replayed.join(', ')}) AS _drift_hashes`,
       `(${window}) AND ${inSlices(time.sql)}`,
       `LIMIT ${limit} BY ${comparison.bucketOf(time.sql)} LIMIT ${2 * SAMPLE_ROWS}`,
