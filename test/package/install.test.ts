@@ -52,7 +52,7 @@ test('installing and packing change no file of a fresh clone, and the lock file 
 
 test('the tarball has what src/ compiles to, nothing stale, and an executable command', () => {
   const compiled = filesUnder(join(clone, 'src'))
-    .filter((file) => file.endsWith('.ts'))
+    .filter((file) => file.endsWith('.ts') && !file.endsWith('.d.ts'))
     .flatMap((file) => ['.js', '.d.ts'].map((ending) => `dist/${file.replace(/\.ts$/, ending)}`));
   const others = ['CHANGELOG.md', 'LICENSE', 'README.md', 'drift.schema.json', 'package.json'];
   expect(packed.map(({ path }) => path).sort()).toEqual([...compiled, ...others].sort());

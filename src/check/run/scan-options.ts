@@ -1,5 +1,5 @@
 import type { DeploymentOptions } from '../../catalog/deployment.js';
-import type { SchemaOptions } from '../../messages/binary/schemas.js';
+import type { SchemaOptions } from '../../messages/binary/options.js';
 import { DriftError } from '../../model/error.js';
 
 /** Which messages to look at. */

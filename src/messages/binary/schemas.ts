@@ -4,15 +4,8 @@ import { DriftError } from '../../model/error.js';
 import { formatCount, listSome } from '../../model/text.js';
 import type { Batches, Message } from '../message.js';
 import { type JsonMessage, type Piece, type Schema, Undecodable } from './declared.js';
+import type { SchemaOptions } from './options.js';
 import { afterId, idOf, openRegistry, type Registered, type Registry } from './registry.js';
-
-export interface SchemaOptions {
-  /** A Confluent-compatible registry, with any login in the URL. Default: `SCHEMA_REGISTRY_URL`. */
-  readonly schemaRegistry?: string;
-  /** A copy of the server's `format_schemas` folder. */
-  readonly formatSchemas?: string;
-  readonly signal?: AbortSignal;
-}
 
 export const GIVE_REGISTRY = 'give --schema-registry URL, or set SCHEMA_REGISTRY_URL';
 
