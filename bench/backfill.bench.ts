@@ -1,6 +1,7 @@
 // The whole `drift backfill` process against a bare INSERT … SELECT of the same view, in one run. ROWS sets the size.
 import { expect, test } from 'vitest';
 import { useLab } from '../test/support/lab.js';
+import { seconds } from './seconds.js';
 
 const ROWS = Number(process.env.ROWS ?? 5_000_000);
 const [BUDGET, LONGEST_PAUSE] = [1.5, 2];
@@ -19,12 +20,6 @@ const MESSAGE = `concat('{"order_id":', toString(number), ',"buyer":', toString(
   ',"gift":', if(number % 7, 'false', 'true'), ',"country":"', ['PT', 'KE', 'JP'][number % 3 + 1], '","coupon":"c', toString(number % 50), '"}')`;
 
 const lab = useLab();
-
-async function seconds(work) {
-  const start = performance.now();
-  await work();
-  return (performance.now() - start) / 1000;
-}
 
 test(`a backfill of ${ROWS} rows`, async () => {
   await lab.flow(COLUMNS, { consumer: true });

@@ -2,6 +2,7 @@
 // ROWS sets the size; wide messages get a twentieth of it.
 import { expect, test } from 'vitest';
 import { summarize, times, useLab } from '../test/support/lab.js';
+import { seconds } from './seconds.js';
 
 const ROWS = Number(process.env.ROWS ?? 1_000_000);
 const ROUNDS = 3;
@@ -155,11 +156,9 @@ const SHAPES = {
   },
 };
 
-async function seconds(work) {
+async function uncachedSeconds(work) {
   await lab.sql('SYSTEM DROP QUERY CONDITION CACHE');
-  const start = performance.now();
-  await work();
-  return (performance.now() - start) / 1000;
+  return seconds(work);
 }
 
 test.each(Object.entries(SHAPES))('%s', async (name, shape) => {
@@ -188,7 +187,7 @@ test.each(Object.entries(SHAPES))('%s', async (name, shape) => {
   };
   const best = Object.fromEntries(Object.keys(runs).map((part) => [part, Infinity]));
   for (let round = 0; round < ROUNDS; round++) {
-    for (const [part, work] of Object.entries(runs)) best[part] = Math.min(best[part], await seconds(work));
+    for (const [part, work] of Object.entries(runs)) best[part] = Math.min(best[part], await uncachedSeconds(work));
   }
   const against = (part) => `${best[part].toFixed(2)} s (${(best[part] / best.paths).toFixed(2)}×)`;
   const figures = Object.keys(runs).map((part) => `${part} ${against(part)}`);

@@ -1,6 +1,7 @@
 // The whole `drift apply` of a rebuild against a bare INSERT … SELECT of the same rows, in one run. ROWS sets the size.
 import { expect, test } from 'vitest';
 import { useLab } from '../test/support/lab.js';
+import { seconds } from './seconds.js';
 
 const ROWS = Number(process.env.ROWS ?? 40_000_000);
 const BUDGET = 1.5;
@@ -16,12 +17,6 @@ const COLUMNS = {
 };
 
 const lab = useLab();
-
-async function seconds(work) {
-  const start = performance.now();
-  await work();
-  return (performance.now() - start) / 1000;
-}
 
 test(`a rebuild of ${ROWS} rows`, async () => {
   const engine = 'MergeTree PARTITION BY toYYYYMM(sent_at) ORDER BY (country, order_id)';
