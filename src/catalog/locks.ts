@@ -115,10 +115,11 @@ export function chainsUnderLock(
 
 /** The locks on this server, or on every host of the cluster. It only reads. */
 export async function readLocks(connection: Connection, cluster: string | null = null): Promise<FoundLock[]> {
-  // A Replicated database has the table on every host, and its rows on one.
+  // A Replicated database has the table on every host, and its rows on one. A lock that is being dropped can lack its comment.
   const rows = await connection.rows<TableName & { comment: string; heartbeats: number; here: string }>(
     `SELECT database, name, comment, toFloat64(max(total_rows)) AS heartbeats, (SELECT ${SERVER_ID}) AS here
-FROM ${systemTable('tables', cluster)} WHERE ${IS_LOCK} GROUP BY database, name, comment ORDER BY database, name`,
+FROM ${systemTable('tables', cluster)} WHERE ${IS_LOCK} AND comment != ''
+GROUP BY database, name, comment ORDER BY database, name`,
   );
   return rows.map(({ comment, heartbeats, here, ...table }) => {
     const note = parseNote(table, comment);

@@ -17,6 +17,8 @@ const REMOTE_ENGINES = "'MySQL', 'PostgreSQL', 'SQLite', 'DataLakeCatalog', 'Ice
 export const IN_LOCAL_DATABASE = `database IN (SELECT name FROM system.databases
   WHERE engine NOT IN (${REMOTE_ENGINES}) AND lower(name) NOT IN ('system', 'information_schema'))`;
 
+const MOST_READINGS = 4;
+
 interface TableRow extends Omit<Table, 'columns' | 'definition'> {
   readonly createQuery: string;
   readonly id: string;
@@ -77,20 +79,42 @@ function definitionOf(createQuery: string): TableDefinition {
   }
 }
 
-async function readWhere(connection: Connection, condition: string): Promise<Table[]> {
+interface ListedTable extends TableRow {
+  readonly columns: Column[];
+}
+
+async function listWhere(connection: Connection, condition: string): Promise<ListedTable[]> {
   const [rows, columnRows] = await Promise.all([
     connection.rows<TableRow>(tablesWhere(condition)),
     connection.rows<ColumnRow>(columnsWhere(condition)),
   ]);
-  const columns = new Map<string, Column[]>(rows.map((row) => [quoteTable(row), []]));
+  const listed = new Map<string, ListedTable>(rows.map((row) => [quoteTable(row), { ...row, columns: [] }]));
   for (const { database, table, ...column } of columnRows)
-    columns.get(quoteTable({ database, name: table }))?.push(column);
-  return rows.map((row) => {
-    const { id, select, readers, createQuery, ...described } = row;
-    const table = { ...described, definition: definitionOf(createQuery), columns: columns.get(quoteTable(row)) ?? [] };
-    return (row.engine === 'MaterializedView' && asView(table, row, rows)) || table;
-  });
+    listed.get(quoteTable({ database, name: table }))?.columns.push(column);
+  return [...listed.values()];
 }
+
+/**
+ * The system tables are no snapshot: a table that is created, dropped, detached or renamed while they are read comes
+ * without its definition or its columns. So they are read again, unless the gap stays, as it does for lack of a grant.
+ */
+async function listLocal(connection: Connection): Promise<ListedTable[]> {
+  let earlierGaps: string[] = [];
+  for (let reading = 1; ; reading++) {
+    const listed = await listWhere(connection, IN_LOCAL_DATABASE);
+    const gaps = listed.filter(({ createQuery, columns }) => !createQuery || columns.length === 0).map(quoteTable);
+    if (reading === MOST_READINGS || gaps.every((name) => earlierGaps.includes(name)))
+      return listed.filter(({ createQuery }) => createQuery);
+    earlierGaps = gaps;
+  }
+}
+
+const asTables = (listed: readonly ListedTable[]): Table[] =>
+  listed.map((row) => {
+    const { id, select, readers, createQuery, ...described } = row;
+    const table = { ...described, definition: definitionOf(createQuery) };
+    return (row.engine === 'MaterializedView' && asView(table, row, listed)) || table;
+  });
 
 /** The tables of remote databases that these views name. A database that is down is left out. */
 async function readRemoteTables(connection: Connection, views: readonly View[]): Promise<Table[]> {
@@ -104,7 +128,7 @@ async function readRemoteTables(connection: Connection, views: readonly View[]):
       tokenize(select).some((token, index, tokens) => token.value === name && isToken(tokens[index + 1], '.'));
     if (!views.some(isNamedBy)) continue;
     try {
-      tables.push(...(await readWhere(connection, `database = ${quoteString(name)}`)));
+      tables.push(...asTables(await listWhere(connection, `database = ${quoteString(name)}`)));
     } catch (error) {
       if (!(error instanceof QueryError)) throw error;
     }
@@ -114,7 +138,7 @@ async function readRemoteTables(connection: Connection, views: readonly View[]):
 
 /** Every table and view outside the system databases. */
 export async function readTables(connection: Connection): Promise<Table[]> {
-  const local = await readWhere(connection, IN_LOCAL_DATABASE);
+  const local = asTables(await listLocal(connection));
   const views = local.filter(isView);
   const owners = new Map(views.filter(({ ownsTarget }) => ownsTarget).map((view) => [quoteTable(view.target), view]));
   const withOwner = (table: Table): Table | InnerTable => {

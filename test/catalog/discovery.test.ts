@@ -7,7 +7,7 @@ import { handleOf, namesOf, selectChains } from '../../src/catalog/select.js';
 import { fullName } from '../../src/model/table.js';
 import { quoteName } from '../../src/sql/quote.js';
 import { PASSWORDS } from '../support/engine.js';
-import { useLab } from '../support/lab.js';
+import { times, useLab } from '../support/lab.js';
 
 const lab = useLab();
 
@@ -201,4 +201,29 @@ test.each([
     `CREATE TABLE raw.e (${columns}) ENGINE = MergeTree PARTITION BY toDate(sent) ORDER BY ()`,
   );
   expect(loadTimeOf(tables[0]).name).toBe(expected);
+});
+
+test('a table that comes or goes while the catalog is read is there whole, or not at all', async () => {
+  await lab.flow({ id: 'Int64' });
+  let isReading = true;
+  const changes = times(4, async (index) => {
+    while (isReading) {
+      await lab.sql(
+        `CREATE TABLE lake.passing${index} (size UInt64) ENGINE = MergeTree ORDER BY size`,
+        `CREATE MATERIALIZED VIEW lake.passing${index}_mv TO lake.passing${index} AS SELECT id AS size FROM lake.events`,
+        `DROP VIEW lake.passing${index}_mv`,
+        `DROP TABLE lake.passing${index} SYNC`,
+      );
+    }
+  });
+  try {
+    for (let reading = 0; reading < 40; reading++) {
+      const catalog = await discover();
+      expect(catalog.flows.map(({ target }) => fullName(target))).toEqual(['lake.events']);
+      expect(catalog.tables.filter(({ definition }) => definition.heading === '')).toEqual([]);
+    }
+  } finally {
+    isReading = false;
+    await Promise.all(changes);
+  }
 });
