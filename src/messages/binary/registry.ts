@@ -1,9 +1,12 @@
 // The read side of a Confluent-compatible schema registry.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { DriftError, messageOf } from '../../model/error.js';
 import { printable } from '../../model/text.js';
 import { MAX_SCHEMA_BYTES } from './declared.js';
 
 const TIMEOUT_SECONDS = 10;
+/** A hosted registry limits the rate of requests, and says so with 429 or 503. */
+const SECONDS_TO_RETRY = [1, 3];
 const MAX_REFERENCES = 500;
 /** JSON's escapes can double a schema's length. */
 const MAX_ANSWER_BYTES = 2 * MAX_SCHEMA_BYTES;
@@ -131,7 +134,7 @@ export class Registry {
     return answer;
   }
 
-  private async request(path: string): Promise<unknown> {
+  private async request(path: string, retries = 0): Promise<unknown> {
     const url = new URL(this.#url);
     url.pathname = `${url.pathname.replace(/\/+$/, '')}/${path}`;
     const timeout = AbortSignal.timeout(TIMEOUT_SECONDS * 1000);
@@ -143,6 +146,9 @@ export class Registry {
         signal: this.signal ? AbortSignal.any([this.signal, timeout]) : timeout,
       });
       const text = await textOf(response);
+      const pause = [429, 503].includes(response.status) ? SECONDS_TO_RETRY[retries] : undefined;
+      // Not awaited, so that the next try words its own errors.
+      if (pause) return sleep(pause * 1000, null, { signal: this.signal }).then(() => this.request(path, retries + 1));
       if (response.status === 404) return null;
       if (response.ok) return JSON.parse(text);
       throw new DriftError(

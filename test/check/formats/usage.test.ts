@@ -75,6 +75,13 @@ describe('the registry', () => {
     for (const { stdout, stderr } of [right, wrong, unescaped]) expect(stdout + stderr).not.toContain('s3');
   });
 
+  test('one that limits the rate of requests is asked again', async () => {
+    await typedFlow(lab, 'km Int32', AVRO);
+    await send({ km: 'int', by: 'string' }, { km: 1, by: 'bus' });
+    registry.intercept = (_, response) => registry.requests.length === 1 && response.writeHead(429).end();
+    expect((await check(fromTopic(registry.url))).summary).toEqual(['new-field by']);
+  });
+
   test("with none given, the table's own is not asked", async () => {
     await typedFlow(
       lab,
