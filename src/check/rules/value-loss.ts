@@ -2,7 +2,7 @@ import type { Misfit } from '../../messages/writer.js';
 import type { Flow } from '../../model/flow.js';
 import { startsWith } from '../../model/path.js';
 import { hasKind, NUMBER_KINDS, TEXT_KINDS } from '../../model/profile.js';
-import { command } from '../../model/remedy.js';
+import { advice, command, type Remedy } from '../../model/remedy.js';
 import { findColumn, fullName } from '../../model/table.js';
 import { familyOf, formatType, isNumeric, isTemporal, withNullable } from '../../sql/types.js';
 import type { Evidence } from '../measure/evidence.js';
@@ -27,6 +27,12 @@ const FAULTS: Readonly<Record<Fault, string>> = {
   'wrong-unit': 'is given an epoch in another unit than the expression reckons with',
   'wrong-zone': "gives another moment than the message has, as where the time's offset is cut off",
 };
+
+/** `plan` has no mend for these. */
+const BY_HAND = new Map<Fault | undefined, Remedy>([
+  ['cuts-digits', advice('Have the view convert the dividend to a Decimal with more digits after the point.')],
+  ['wrong-zone', advice('Have the view parse the whole text, offset included, as parseDateTime64BestEffort does.')],
+]);
 
 function causeOf(loss: PlacedLoss): string {
   const { read, nodes, output, step } = loss;
@@ -90,6 +96,6 @@ export const valueLoss: Rule<ValueLoss> = {
       tally: loss.tally,
       message: `${loss.path ? pathLabel(loss.path) : loss.output.name} ${fateOf(evidence, loss.read, 'is stored wrong')}`,
       detail: (misfitBehind(loss, evidence)?.why ?? causeOf(loss)) + whereIn(evidence.flow, loss),
-      fix: command('plan'),
+      fix: BY_HAND.get(loss.step?.fault) ?? command('plan'),
     })),
 };
