@@ -1,4 +1,5 @@
 // Loads Avro and Protobuf records: through the engine's parser for a table that reads their format, and else as JSON.
+import { groupBy } from '../../model/distinct.js';
 import { DriftError } from '../../model/error.js';
 import { formatCount } from '../../model/text.js';
 import { type Decoding, loadInBatches, type Parser } from '../decoders/decoder.js';
@@ -42,8 +43,13 @@ function decode(decoding: Decoding, reading: Reading, message: Message): (Row & 
   }
 }
 
-function add<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item): void {
-  if (groups.get(key)?.push(item) === undefined) groups.set(key, [item]);
+async function loadAllRefused(
+  decoding: Decoding,
+  columns: Parser['columns'],
+  messages: readonly (Piece | JsonMessage)[],
+): Promise<void> {
+  for (const [refusal, alike] of groupBy(messages, (one) => one.refusal))
+    if (refusal) await loadRefused(decoding, columns, alike, refusal);
 }
 
 /** Loads records as a Kafka table that reads their format would. */
@@ -56,23 +62,15 @@ export async function loadThrough(
   const readingOf = perSchema((schema) => table.readingOf(schema));
   const replay = new Replay(decoding, columns);
   const loadBatch = async (batch: readonly Piece[]): Promise<void> => {
-    const bySchema = new Map<Schema, Message[]>();
-    const refused = new Map<string, Message[]>();
-    for (const piece of batch) {
-      if (piece.refusal) add(refused, piece.refusal, piece);
-      else add(bySchema, piece.schema, piece);
-    }
-    for (const [schema, messages] of bySchema) {
+    for (const [schema, messages] of groupBy(batch, (piece) => piece.schema)) {
+      if (!schema) continue;
       const reading = await readingOf(schema);
-      const byWriter = new Map<number | undefined, Row[]>();
-      for (const message of messages) {
-        const row = decode(decoding, reading, message);
-        if (row.refusal) add(refused, row.refusal, row);
-        else add(byWriter, row.writer, row);
-      }
-      for (const rows of byWriter.values()) await replay.load(reading.input, rows);
+      const decoded = messages.map((message) => decode(decoding, reading, message));
+      const rows = decoded.flatMap((row) => (row.refusal ? [] : row));
+      for (const alike of groupBy(rows, (row) => row.writer).values()) await replay.load(reading.input, alike);
+      await loadAllRefused(decoding, columns, decoded);
     }
-    for (const [refusal, messages] of refused) await loadRefused(decoding, columns, messages, refusal);
+    await loadAllRefused(decoding, columns, batch);
   };
   await loadInBatches(decoding, pieces, (piece) => piece, loadBatch);
   const { writers } = decoding.bench;
@@ -93,15 +91,9 @@ export async function loadAsJson(
   const readingOf = perSchema((schema) => jsonReading(schema, parser));
   async function* messages(): Batches<Message> {
     for await (const batch of pieces) {
-      const refused = new Map<string, Message[]>();
-      const rows = batch.flatMap((piece) => {
-        const row = piece.schema ? decode(decoding, readingOf(piece.schema), piece) : piece;
-        if (!row.refusal) return row;
-        add(refused, row.refusal, row);
-        return [];
-      });
-      for (const [refusal, alike] of refused) await loadRefused(decoding, parser?.columns ?? [], alike, refusal);
-      yield rows;
+      const rows = batch.map((piece) => (piece.schema ? decode(decoding, readingOf(piece.schema), piece) : piece));
+      await loadAllRefused(decoding, parser?.columns ?? [], rows);
+      yield rows.filter(({ refusal }) => !refusal);
     }
   }
   if (parser) return jsonEachRow.loadMessages(decoding, { ...parser, decoder: jsonEachRow }, messages());

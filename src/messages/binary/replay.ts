@@ -1,8 +1,10 @@
 // Has the engine's own parser read records. One bad record fails its whole file, so the columns and the records to
 // blame are found by halving.
+
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { QueryError } from '../../clickhouse/errors.js';
+import { groupBy } from '../../model/distinct.js';
 import { DriftError } from '../../model/error.js';
 import { byHalves } from '../../model/halves.js';
 import { quoteString } from '../../sql/quote.js';
@@ -30,15 +32,6 @@ const NOT_OF_RECORDS =
 const NO_COLUMN_MATCHES = 'NO_COLUMNS_SERIALIZED_TO_PROTOBUF_FIELDS';
 
 const firstKey = ({ name }: TypedColumn): string => name.split('.', 1)[0] ?? name;
-
-function groupBy<Item, Key>(items: readonly Item[], keyOf: (item: Item) => Key): Item[][] {
-  const groups = new Map<Key, Item[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (groups.get(key)?.push(item) === undefined) groups.set(key, [item]);
-  }
-  return [...groups.values()];
-}
 
 const blankOf = ({ type }: TypedColumn): string => `defaultValueOfTypeName(${quoteString(type)})`;
 
@@ -80,7 +73,7 @@ export class Replay {
 
     // The columns of a Nested structure are parsed together, so they are tried together.
     const culprits = new Map<Row, TypedColumn[]>();
-    const units = await byHalves(groupBy(this.columns, firstKey), async (some) =>
+    const units = await byHalves([...groupBy(this.columns, firstKey).values()], async (some) =>
       (await this.attempt(input, rows, some.flat())) ? (some.length === 1 ? some : null) : [],
     );
     for (const unit of units) {
@@ -88,7 +81,7 @@ export class Replay {
       const named = await this.culpritsIn(input, failing, unit);
       for (const row of failing) culprits.set(row, [...(culprits.get(row) ?? []), ...named]);
     }
-    for (const alike of groupBy(rows, (row) => `${culprits.get(row)?.map(({ name }) => name)}`)) {
+    for (const alike of groupBy(rows, (row) => `${culprits.get(row)?.map(({ name }) => name)}`).values()) {
       const named = (alike[0] && culprits.get(alike[0])) ?? [];
       // Where the rest of a structure can be read without its culprits, it keeps its real values.
       const whole = units.filter((unit) => unit.some((column) => named.includes(column))).flat();
@@ -118,7 +111,7 @@ export class Replay {
     // Rows that have the same value there share their fate.
     const key = firstKey(unit[0] as TypedColumn);
     const alike = groupBy(rows, (row) => memberOf({ ...row, isWhole: true }, key)?.value.toString('latin1') ?? row);
-    const failing = await this.search(alike, (some) =>
+    const failing = await this.search([...alike.values()], (some) =>
       this.attempt(
         input,
         some.flatMap((group) => group[0] ?? []),

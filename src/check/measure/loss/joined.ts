@@ -1,5 +1,7 @@
 // Counts the messages for which a LEFT JOIN finds nothing, so that the columns of the other table stay blank.
+
 import { QueryError } from '../../../clickhouse/errors.js';
+import { groupBy } from '../../../model/distinct.js';
 import type { Flow } from '../../../model/flow.js';
 import { quoteName } from '../../../sql/quote.js';
 import { isToken, tokenize } from '../../../sql/tokens.js';
@@ -35,15 +37,13 @@ function byTable(outputs: readonly Output[], { branches }: ViewReading, select: 
     level.select.joins.map((one) => one.alias ?? (one.kind === 'table' && one.name)),
   );
   if (tables.length < 2) return [[...outputs]];
-  const groups = new Map<string, Output[]>();
-  for (const output of outputs) {
+  const groups = groupBy(outputs, (output) => {
     const item = branches[0]?.outputs.find(({ name }) => name === output.name)?.item;
     const tokens = item ? tokenize(select.slice(item.start, item.end)) : [];
-    const key = tables
+    return tables
       .filter((table) => tokens.some(({ value }, at) => value === table && isToken(tokens[at + 1], '.')))
       .join();
-    groups.set(key, [...(groups.get(key) ?? []), output]);
-  }
+  });
   return [...groups.values()];
 }
 
