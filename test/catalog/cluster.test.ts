@@ -3,11 +3,10 @@ import { assignClusters, candidateClusters } from '../../src/catalog/cluster.js'
 import { withDeployment } from '../../src/catalog/deployment.js';
 import { describeDisagreement } from '../../src/catalog/replicas.js';
 import { ADD_TIER, draft, outline } from '../support/changes.js';
-import { PASSWORDS } from '../support/engine.js';
 import { useLab } from '../support/lab.js';
 
 const lab = useLab({ consumes: false });
-const onSite = (work) => withDeployment({ url: lab.engine.url, user: 'reader', password: PASSWORDS.reader }, work);
+const onSite = (work) => withDeployment(lab.asReader(), work);
 const shape = (name, shards, ownReplicas, hosts = shards * ownReplicas) => ({ name, shards, hosts, ownReplicas });
 
 test.each([

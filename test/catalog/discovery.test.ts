@@ -6,17 +6,13 @@ import { loadTimeOf } from '../../src/catalog/load-time.js';
 import { handleOf, namesOf, selectChains } from '../../src/catalog/select.js';
 import { fullName } from '../../src/model/table.js';
 import { quoteName } from '../../src/sql/quote.js';
-import { PASSWORDS } from '../support/engine.js';
 import { times, useLab } from '../support/lab.js';
 
 const lab = useLab();
 
 async function discover(...statements) {
   await lab.sql(...statements);
-  return withDeployment(
-    { url: lab.engine.url, user: 'reader', password: PASSWORDS.reader },
-    async ({ catalog }) => catalog,
-  );
+  return withDeployment(lab.asReader(), async ({ catalog }) => catalog);
 }
 /** Each chain as `topic source view target`, with `-` for a missing link. */
 const chains = (catalog, topics) =>

@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
 import { check } from '../../src/index.js';
-import { PASSWORDS } from '../support/engine.js';
 import { summarize, useLab } from '../support/lab.js';
 
 const lab = useLab();
@@ -17,7 +16,7 @@ test.each([
     seconds > 1e6 ? `age % 15000 = 0 OR ${starts.map((start) => `abs(age - ${start}) < 600`).join(' OR ')}` : 1;
   await lab.sql(`INSERT INTO raw.events WITH ${age} AS age SELECT concat('{"id":1', multiIf(${keys}, ''), '}'), 'events', 0, number,
     now() - 600 - age AS at, at FROM numbers(${Math.min(seconds, 950_000)}) WHERE ${isKept}`);
-  const login = { url: lab.engine.url, user: 'reader', password: PASSWORDS.reader };
+  const login = lab.asReader();
   const [{ findings, inspected, messages }] = (await check({ ...login, since: 'all', maxMessages })).flows;
   expect(summarize(findings)).toEqual([...'abcde'].map((letter) => `new-field new_${letter}`));
   expect(inspected).toBeLessThan(Math.min(messages / 2, 1.6 * maxMessages));

@@ -2,18 +2,10 @@ import { describe, expect, test } from 'vitest';
 import { accept } from '../../src/check/baseline/accept.js';
 import { check } from '../../src/index.js';
 import { formatPath } from '../../src/model/path.js';
-import { PASSWORDS } from '../support/engine.js';
 import { summarize, times, useLab } from '../support/lab.js';
 
 const lab = useLab();
 
-const options = (more) => ({
-  url: lab.engine.url,
-  user: 'reader',
-  password: PASSWORDS.reader,
-  config: lab.write('drift.yaml', '{}'),
-  ...more,
-});
 const text = (key) => `JSONExtractString(message, '${key}')`;
 const PARKED = `WHERE ${text('kind')} = 'car_parked'`;
 const PLATE = `WHERE ${text('plate_no')} != ''`;
@@ -35,7 +27,7 @@ async function stream(make) {
 }
 
 async function filtered(more) {
-  const { flows } = await check(options(more));
+  const { flows } = await check(lab.inFolder(more));
   expect(
     flows.flatMap(({ reason, notes }) => [reason ?? [], notes.filter((note) => /leaves out/.test(note))].flat()),
   ).toEqual([]);
@@ -292,8 +284,8 @@ describe('the baseline', () => {
   test('shows a change that is older than the window, or comes in a sample', async () => {
     await lab.flow({ n: 'Int64' }, { tail: PARKED });
     await lab.load(times(40, (n) => ({ n, kind: n % 2 ? 'car_parked' : 'ping' })));
-    await accept(options());
-    expect((await accept(options())).targets[0].isChanged).toBe(false);
+    await accept(lab.inFolder());
+    expect((await accept(lab.inFolder())).targets[0].isChanged).toBe(false);
     const changed = times(40, (n) => ({ n, kind: n % 2 ? 'arrival' : 'ping' }));
     expect(await filtered({ sample: lab.write('s.ndjson', changed) })).toEqual(['kind 20']);
     await replaceWith(changed);
@@ -305,7 +297,7 @@ describe('the baseline', () => {
   test('knows a kind that takes turns with the wanted one', async () => {
     await lab.flow({ n: 'Int64' }, { tail: PARKED });
     await lab.load(times(40, (n) => ({ n, kind: n % 2 ? 'car_parked' : 'sweep' })));
-    await accept(options());
+    await accept(lab.inFolder());
     await lab.sql('TRUNCATE TABLE raw.events', 'TRUNCATE TABLE lake.events');
     await stream((isLate) => ({ kind: isLate ? 'sweep' : 'car_parked' }));
     expect(await filtered()).toEqual([]);
@@ -325,7 +317,7 @@ test('the report gives both counts, and --rename mends the filter and nothing be
   expect(stdout).toMatch(/OK {2}lake\.all/);
   expect((await lab.plan()).up).toEqual([]);
   await lab.mend(['--topic', 'lake.events', '--rename', 'plate_no=tag']);
-  const { flows } = await check(options());
+  const { flows } = await check(lab.inFolder());
   expect([summarize(flows.flatMap(({ findings }) => findings)), flows[1].admitted]).toEqual([['row-gap'], 600]);
 });
 
@@ -361,7 +353,7 @@ test('a filter that admits a whole large window still judges the messages that c
     if (sql.includes('isShort')) arrival ??= lab.load([{ kind: 'ping', id: 'none' }], { loadedAt: 'now()' });
     return arrival;
   };
-  expect((await check(options())).flows).toMatchObject([{ inspected: 100_000, findings: [] }]);
+  expect((await check(lab.inFolder())).flows).toMatchObject([{ inspected: 100_000, findings: [] }]);
   expect(await lab.count('raw.events')).toBe(100_001);
 
   await lab.sql(
@@ -369,6 +361,6 @@ test('a filter that admits a whole large window still judges the messages that c
     'ALTER TABLE lake.events DELETE WHERE id < 500 SETTINGS mutations_sync = 2',
     'ALTER TABLE lake.events UPDATE id = 0 WHERE id > 50000 SETTINGS mutations_sync = 2',
   );
-  const [{ findings }] = (await check(options())).flows;
+  const [{ findings }] = (await check(lab.inFolder())).flows;
   expect(findings).toMatchObject([{ rule: 'row-gap', count: 500 }, { rule: 'needs-backfill' }]);
 });

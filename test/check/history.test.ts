@@ -5,18 +5,9 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { accept } from '../../src/check/baseline/accept.js';
 import { check } from '../../src/index.js';
-import { PASSWORDS } from '../support/engine.js';
 import { summarize, times, useLab } from '../support/lab.js';
 
 const lab = useLab({ consumes: false });
-
-const options = (more) => ({
-  url: lab.engine.url,
-  user: 'reader',
-  password: PASSWORDS.reader,
-  config: lab.write('drift.yaml', '{}'),
-  ...more,
-});
 
 const spread = (make, hoursAgo, hours, count = 300) =>
   lab.load(
@@ -32,7 +23,7 @@ async function produce(older, today) {
 
 /** The findings, and then each doubt and each column that is not verified after a question mark. */
 async function verdict(more) {
-  const { flows } = await check(options(more));
+  const { flows } = await check(lab.inFolder(more));
   expect(
     flows.flatMap(({ reason, notes }) => [reason ?? [], notes.filter((note) => /\([A-Z_]+\)/.test(note))].flat()),
   ).toEqual([]);
@@ -116,7 +107,7 @@ describe('a field', () => {
   test('that the baseline has in every message may be missing in a new kind', async () => {
     await lab.flow({ n: 'Int64', type: 'String', tip: 'Int64' });
     await spread(always(ride), 20, 5);
-    await accept(options());
+    await accept(lab.inFolder());
     await spread(turns(ride, ping), 10, 5);
     expect(await verdict()).toBe('');
     await spread(always({ type: 'ride' }), 1, 0, 1);
@@ -294,7 +285,7 @@ describe('a filter', () => {
     expect(await verdict({ sample })).toBe('? why the view leaves out 1 message');
     await produce([], from(150, kind('in'), kind('in', 'ping')));
     expect(await verdict()).toBe('? why the view leaves out 75 messages');
-    await accept(options());
+    await accept(lab.inFolder());
     expect(await verdict()).toBe('');
   });
 });
@@ -362,7 +353,7 @@ test('a clean flow with older messages, a filter, a key and an optional field ta
 
 describe('a finding says what happens', () => {
   const said = async () => {
-    const [{ reason, findings }] = (await check(options())).flows;
+    const [{ reason, findings }] = (await check(lab.inFolder())).flows;
     return (
       reason ??
       findings

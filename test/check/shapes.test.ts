@@ -7,7 +7,6 @@ import { accept } from '../../src/check/baseline/accept.js';
 import { baselineFile } from '../../src/config/baseline.js';
 import { check, plan } from '../../src/index.js';
 import { piecesOf } from '../support/changes.js';
-import { PASSWORDS } from '../support/engine.js';
 import { summarize, times, useLab } from '../support/lab.js';
 
 const lab = useLab({ consumes: false });
@@ -17,7 +16,7 @@ const configure = (flows) => lab.write('drift.yaml', JSON.stringify({ flows }));
 function asReader(options) {
   const config = join(lab.folder, 'drift.yaml');
   if (!existsSync(config)) configure({});
-  return { url: lab.engine.url, user: 'reader', password: PASSWORDS.reader, config, ...options };
+  return lab.asReader({ config, ...options });
 }
 const sampleOf = (messages) => ({ sample: lab.write('sample.ndjson', messages) });
 

@@ -2,7 +2,6 @@ import { describe, expect, test } from 'vitest';
 import { measureStoredRows } from '../../src/check/measure/rows/stored-rows.js';
 import { inspectFlow } from '../../src/check/run/inspect.js';
 import { withRun } from '../../src/check/run/run.js';
-import { PASSWORDS } from '../support/engine.js';
 import { times, useLab } from '../support/lab.js';
 
 const lab = useLab();
@@ -14,7 +13,7 @@ const ID = "JSONExtractInt(message, 'id') AS id";
 const CLEAN = { gap: null, stale: null, notes: [] };
 
 function measure(cluster) {
-  return withRun({ url: lab.engine.url, user: 'reader', password: PASSWORDS.reader, cluster }, async (run) => {
+  return withRun(lab.asReader({ cluster }), async (run) => {
     const flow = run.flows.find(({ mapping }) => mapping.name === 'events_mv');
     const { evidence, scan } = await inspectFlow(run, flow, new AbortController().signal);
     lab.engine.statements.length = 0;

@@ -5,28 +5,19 @@ import { describe, expect, test } from 'vitest';
 import { accept } from '../../src/check/baseline/accept.js';
 import { check, plan } from '../../src/index.js';
 import { piecesOf } from '../support/changes.js';
-import { PASSWORDS } from '../support/engine.js';
 import { summarize, times, useLab } from '../support/lab.js';
 
 const lab = useLab({ consumes: false });
 
-const asReader = (options) => ({
-  url: lab.engine.url,
-  user: 'reader',
-  password: PASSWORDS.reader,
-  config: lab.write('drift.yaml', '{}'),
-  ...options,
-});
-
 async function findings(options) {
-  const { flows } = await check(asReader(options));
+  const { flows } = await check(lab.inFolder(options));
   expect(flows.map(({ reason }) => reason).filter(Boolean)).toEqual([]);
   return flows.flatMap((flow) => flow.findings).filter(({ rule }) => rule !== 'broken-flow');
 }
 const found = async (options) => summarize(await findings(options)).join(', ');
 
 async function planned(options) {
-  const [{ migration, left }] = (await plan(asReader({ out: join(lab.folder, 'migrations'), ...options }))).flows;
+  const [{ migration, left }] = (await plan(lab.inFolder({ out: join(lab.folder, 'migrations'), ...options }))).flows;
   return { left, migration, file: migration?.files.find((file) => file.endsWith('.up.sql')) };
 }
 
@@ -432,7 +423,7 @@ describe('presence', () => {
   test('the baseline knows the keys that every element had', async () => {
     await lab.flow({ v: 'Array(Tuple(n Int64))' });
     await lab.load([{ v: [{ n: 1 }, { n: 2 }] }]);
-    await accept(asReader());
+    await accept(lab.inFolder());
     await lab.load([{ v: [{ n: 1 }, {}] }]);
     expect(await found()).toBe('presence-drop v[].n');
   });
@@ -729,7 +720,7 @@ test('everyday expressions on fitting messages raise nothing', async () => {
     at: new Date((SECONDS + n * 61) * 1000 + n).toISOString(),
     sec: SECONDS + n * 61,
   }));
-  const { flows } = await check(asReader());
+  const { flows } = await check(lab.inFolder());
   expect(flows[0].reason).toBeNull();
   const loud = flows[0].findings.filter(({ severity }) => severity !== 'info');
   expect(loud.map(({ column, detail }) => `${column}: ${detail}`)).toEqual([]);

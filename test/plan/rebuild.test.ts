@@ -4,18 +4,16 @@ import { expect, test } from 'vitest';
 import { apply, verify } from '../../src/apply/apply.js';
 import { check, plan } from '../../src/index.js';
 import { piecesOf } from '../support/changes.js';
-import { PASSWORDS } from '../support/engine.js';
 import { times, useLab } from '../support/lab.js';
 
 const lab = useLab({ consumes: false });
 const BIG = 6_000_000_000;
-const asReader = () => ({ url: lab.engine.url, user: 'reader', password: PASSWORDS.reader });
 const run = (file, more) => apply({ url: lab.engine.url, file, ...more });
 
 let folders = 0;
 async function planned(options = {}) {
   const out = join(lab.folder, `m${folders++}`);
-  const [flow] = (await plan({ ...asReader(), out, rebuild: true, ...options })).flows;
+  const [flow] = (await plan({ ...lab.asReader(), out, rebuild: true, ...options })).flows;
   const [up, down] = ['.up.sql', '.down.sql'].map((end) => flow.migration?.files.find((file) => file.endsWith(end)));
   return { ...flow, out, up, down };
 }
@@ -65,7 +63,7 @@ test('a key is widened, and all else about the table survives', async () => {
     bytes: expect.any(Number),
   });
   expect(migration.hazards.up.flatMap(({ reader }) => reader ?? []).sort()).toEqual(['lake.lookup', 'lake.plain']);
-  expect(await verify({ ...asReader(), file: up })).toBe(null);
+  expect(await verify({ ...lab.asReader(), file: up })).toBe(null);
   await run(up);
   const widened = before.replace('`id` UInt32', '`id` UInt64');
   expect((await definition()).replace(' `tier` Nullable(String),', '')).toBe(widened);
@@ -179,7 +177,7 @@ test('check and plan see a rebuild that a runner left halfway', async () => {
       steps.findIndex((sql) => sql.includes('INSERT INTO')),
     ),
   );
-  const [flow] = (await check(asReader())).flows;
+  const [flow] = (await check(lab.asReader())).flows;
   expect(flow.findings[0]).toMatchObject({ rule: 'broken-flow', message: expect.stringContaining('rebuild') });
   await expect(planned()).rejects.toThrow('cut off');
 });
@@ -189,10 +187,10 @@ test('the guard stops a rebuild of a table that differs, or that has no room', a
   const { up } = await planned();
   lab.engine.rewrite = (sql) => sql.replace('toFloat64(free_space)', '100');
   await expect(planned()).rejects.toThrow(/takes up to .* of disk space, and 100 B is free/);
-  expect(await verify({ ...asReader(), file: up })).toContain('no room');
+  expect(await verify({ ...lab.asReader(), file: up })).toContain('no room');
   lab.engine.rewrite = (sql) => sql;
   await lab.sql('ALTER TABLE lake.events ADD COLUMN mine String');
-  expect(await verify({ ...asReader(), file: up })).toContain('lake.events is not what');
+  expect(await verify({ ...lab.asReader(), file: up })).toContain('lake.events is not what');
 });
 
 test('a layout on which a rebuild could lose or double rows is refused', async () => {
@@ -219,7 +217,7 @@ test('a table that parses its own messages is rebuilt, and its old table is no f
   await lab.sql(...piecesOf(down), ...piecesOf(up), ...piecesOf(down), ...piecesOf(up));
   await lab.sql(`INSERT INTO lake.events (message) VALUES ('{"id":${BIG}}')`);
   expect(await lab.sql('SELECT count(), max(id) FROM lake.events')).toBe(`3\t${BIG}`);
-  expect((await check(asReader())).flows.map(({ target }) => target)).toEqual(['lake.events']);
+  expect((await check(lab.asReader())).flows.map(({ target }) => target)).toEqual(['lake.events']);
 });
 
 test('a version column is widened behind a Distributed table, in files for dbmate', async () => {

@@ -10,7 +10,6 @@ import { layOutMigrations, writeFiles } from '../../src/plan/runners/write.js';
 import { planMigration } from '../../src/plan/steps/migration.js';
 import { vetoFor } from '../../src/plan/veto.js';
 import { quoteName, quoteString } from '../../src/sql/quote.js';
-import { PASSWORDS } from './engine.js';
 
 export const added = (name, type, after = 'id') => {
   return { kind: 'add', name, type, after, codec: '', comment: '', evidence: `${name} is new` };
@@ -47,7 +46,7 @@ function changeOf(flow, { select = flow.mapping.select, columns = [], sourceColu
 }
 
 function withFlow(lab, { topic = 'events', cluster, catalog }, work) {
-  const options = { url: lab.engine.url, user: 'reader', password: PASSWORDS.reader, cluster };
+  const options = lab.asReader({ cluster });
   return withDeployment(options, async (found) => {
     const deployment = { ...found, catalog: { ...found.catalog, ...catalog } };
     const flow = deployment.catalog.flows.find(({ target, mapping }) => [target.name, mapping.name].includes(topic));

@@ -164,6 +164,16 @@ class Lab {
     return path;
   }
 
+  /** The options with which a test calls the library as the read-only user. */
+  asReader(more) {
+    return { url: this.engine.url, user: 'reader', password: PASSWORDS.reader, ...more };
+  }
+
+  /** The same with a config of its own, so that a baseline goes into the working folder. */
+  inFolder(more) {
+    return this.asReader({ config: this.write('drift.yaml', '{}'), ...more });
+  }
+
   /** Starts `drift`. With `user: null` it is given no server. */
   spawn(args, { user = 'default', env = {} } = {}) {
     const login = user && {

@@ -4,7 +4,6 @@ import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { check } from '../../../src/index.js';
-import { PASSWORDS } from '../../support/engine.js';
 import { summarize, useLab } from '../../support/lab.js';
 import { SEED } from '../../support/oracle.js';
 import { columnsOf, createFlow, describeFlow, EVENTS, eventsOf, flows, WINDOWS } from './flows.js';
@@ -44,7 +43,7 @@ test.each(sampled.map((flow) => [describeFlow(flow), flow]))('%s', async (_, flo
   );
   const isLost = !isDeepStrictEqual(await storedRows(flow), owedRows(flow, events));
 
-  const report = await check({ url: lab.engine.url, user: 'reader', password: PASSWORDS.reader });
+  const report = await check(lab.asReader());
   const said = report.flows.flatMap(({ reason, findings }) => [...summarize(findings), ...(reason ? [reason] : [])]);
   expect(report.flows.map(({ status }) => status)).not.toContain('unchecked');
   expect(said.length > 0, isLost ? 'a miss' : `a false alarm: ${said}`).toBe(isLost);
