@@ -12,14 +12,13 @@ import { loadDeclarations, loadReviews } from '../config/reviews.js';
 import type { BackfillReport } from '../model/backfill.js';
 import { DriftError } from '../model/error.js';
 import type { Catalog, Flow } from '../model/flow.js';
-import { fullName, sameTable } from '../model/table.js';
+import { fullName, sameTable, storedColumns } from '../model/table.js';
 import { compareText, listSome } from '../model/text.js';
 import { namesOf as columnNames } from './columns.js';
 import type { Partition } from './job.js';
 import { FENCE, fenceOf } from './protocol.js';
 import { requireGrantsFor } from './rebuild.js';
 import { Refusal, reasonToRefuse } from './refusal.js';
-import { storedColumns } from './storage.js';
 import { surveyPartitions } from './survey.js';
 import { prepareTask, readWithOrWithoutSettings, type Task, whyWritersMustStop } from './task.js';
 

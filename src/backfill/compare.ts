@@ -3,13 +3,14 @@ import { hashOf } from '../check/measure/rows/same-row.js';
 import { substitute } from '../check/measure/rows/substitute.js';
 import { type Connection, oneRow } from '../clickhouse/connection.js';
 import type { Column } from '../model/table.js';
+import { storedColumns } from '../model/table.js';
+import { keyParts } from '../sql/definition.js';
 import { quoteTable } from '../sql/quote.js';
 import { isBlankIn, typed, type Values, without } from './columns.js';
 import type { Portion } from './job.js';
 import { mayMove } from './recipe.js';
 import { replay, replaySource, where } from './replay.js';
 import { aliasOf, type Rows, replayedValues, storedRows, storedValue, unexpired } from './rows.js';
-import { keyParts, storedColumns } from './storage.js';
 
 /** More columns than this in one query would pass `max_query_size`. */
 const COLUMNS_A_QUERY = 100;

@@ -2,13 +2,14 @@
 import { hashOf, wideHashOf } from '../check/measure/rows/same-row.js';
 import { columnsIn, substitute } from '../check/measure/rows/substitute.js';
 import type { Column, TableName } from '../model/table.js';
+import { storedColumns } from '../model/table.js';
 import { quoteString, quoteTable } from '../sql/quote.js';
 import { castTo, typed, type Values, without } from './columns.js';
 import { keyColumn, type Merging } from './merging.js';
 import { asNumber, differsFrom, type IntegerColumn } from './misfits.js';
 import { type Condition, where } from './replay.js';
 import { aliasOf, itemsOf, STORED_AGE, storedValue, unexpired } from './rows.js';
-import { partitionIdOf, storedColumns } from './storage.js';
+import { partitionIdOf } from './storage.js';
 
 /** What the table holds, what its view gave before the backfill, and what it gives after it. */
 export type SideName = 'stored' | 'old' | 'new';

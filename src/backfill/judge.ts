@@ -1,13 +1,13 @@
 // Decides, for each value of each pair of rows, whether the stored one stays or the view's takes its place.
 import { columnsIn, isRepeatable, substitute } from '../check/measure/rows/substitute.js';
 import type { Column } from '../model/table.js';
+import { storedColumns } from '../model/table.js';
 import { familyOf, isNumeric, parseType } from '../sql/types.js';
 import { castTo, defaultOf, hasConstantDefault, isBlankIn, isSame, type Values, without } from './columns.js';
 import { atSecond, type Portion } from './job.js';
 import { lossExplains } from './losses.js';
 import { isOutdated, type Matching, pairsOf, pairValues } from './pairs.js';
 import { aliasOf } from './rows.js';
-import { storedColumns } from './storage.js';
 
 /** The view's value is taken. */
 export const TAKEN = ['filled', 'mended', 'overwritten'] as const;

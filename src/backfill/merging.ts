@@ -3,13 +3,14 @@
 import { columnsIn } from '../check/measure/rows/substitute.js';
 import type { Output, ViewReading } from '../check/view/read-view.js';
 import { callsIn, effective, isAggregate, type Term } from '../check/view/term.js';
-import { type Column, findColumn, type Table } from '../model/table.js';
+import { type Column, findColumn, storedColumns, type Table } from '../model/table.js';
+import { keyParts } from '../sql/definition.js';
 import { quoteName } from '../sql/quote.js';
 import { familyOf, isNumeric, isTemporal, parseType } from '../sql/types.js';
 import { without } from './columns.js';
 import { type IntegerColumn, integerColumns } from './misfits.js';
 import { Refusal } from './refusal.js';
-import { keyParts, type Storage, storedColumns } from './storage.js';
+import type { Storage } from './storage.js';
 
 /** A column whose values an aggregate function combines. */
 export interface Measure {

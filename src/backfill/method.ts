@@ -6,6 +6,7 @@ import { locatorOf } from '../messages/source-table.js';
 import type { Effects } from '../model/backfill.js';
 import type { Column } from '../model/table.js';
 import { formatCount, plural } from '../model/text.js';
+import { keyParts } from '../sql/definition.js';
 import { effectsOf, learnFrom, requireSameRows, takeCensus, uncovered } from './census.js';
 import { namesOf, without } from './columns.js';
 import { areDistinct, differsBeyondBlanks, readDifference, readHeld, readMostDistinct } from './compare.js';
@@ -15,7 +16,6 @@ import { NO_EFFECTS } from './outcome.js';
 import type { Recipe } from './recipe.js';
 import { Refusal } from './refusal.js';
 import { type Rows, replayedRows, storedRows } from './rows.js';
-import { keyParts } from './storage.js';
 import { judgeTotals, type Regroup } from './totals.js';
 
 /** The view's rows are staged as they are. They differ from the stored rows only in columns that are blank there. */

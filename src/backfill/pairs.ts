@@ -6,11 +6,11 @@
 import { hashOf, wideHashOf } from '../check/measure/rows/same-row.js';
 import { locatorOf } from '../messages/source-table.js';
 import type { Column } from '../model/table.js';
+import { storedColumns } from '../model/table.js';
 import { familyOf, isNumeric, parseType } from '../sql/types.js';
 import { defaultOf, isSame, typed, type Values, without } from './columns.js';
 import type { Portion } from './job.js';
 import { aliasOf, onlyCopy, type Retries, replayedRows, storedRows } from './rows.js';
-import { storedColumns } from './storage.js';
 
 export interface Matching {
   /** The replayed columns that differ between the two sides. The others recognize the rows. */

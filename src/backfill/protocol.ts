@@ -10,7 +10,7 @@ import { IN_FLIGHT_SECONDS } from '../check/measure/rows/same-row.js';
 import { engineSettings } from '../model/engine.js';
 import type { Flow } from '../model/flow.js';
 import { type Step, step } from '../model/step.js';
-import { type Column, fullName, type Table, type TableName } from '../model/table.js';
+import { type Column, fullName, storedColumns, type Table, type TableName } from '../model/table.js';
 import { listSome } from '../model/text.js';
 import { printEngine } from '../sql/definition.js';
 import { onCluster, quoteName, quoteString, quoteTable } from '../sql/quote.js';
@@ -20,7 +20,7 @@ import { ALL_TIME, type Batch, isInPartitions, type Job, type Period, type Porti
 import { rebuiltRows } from './judge.js';
 import { type Method, onlyFills } from './method.js';
 import { replayedRows, storedRows } from './rows.js';
-import { type Storage, storedColumns } from './storage.js';
+import type { Storage } from './storage.js';
 import { type Swap, swapStep } from './swap.js';
 import { swappable, type Task, tablesRead } from './task.js';
 import { rebuiltTotals } from './totals.js';

@@ -7,7 +7,7 @@ import { columnTerm } from '../check/view/resolve.js';
 import type { Term } from '../check/view/term.js';
 import type { Value } from '../check/view/value.js';
 import type { Flow } from '../model/flow.js';
-import { type Column, findColumn, fullName, sameTable, type Table } from '../model/table.js';
+import { type Column, findColumn, fullName, sameTable, storedColumns, type Table } from '../model/table.js';
 import { listSome } from '../model/text.js';
 import { familyOf, parseType } from '../sql/types.js';
 import { namesOf, without } from './columns.js';
@@ -16,7 +16,7 @@ import type { Reading } from './losses.js';
 import { fedColumns, type Merging, mergingOf } from './merging.js';
 import { Refusal } from './refusal.js';
 import { type StandIn, standInsOf } from './stand-ins.js';
-import { requireRunnable, type Storage, storageOf, storedColumns } from './storage.js';
+import { requireRunnable, type Storage, storageOf } from './storage.js';
 
 /** What has to be known of a flow to rebuild its partitions. Columns are the target's, unless said otherwise. */
 export interface Recipe extends Storage {

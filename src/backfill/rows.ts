@@ -3,6 +3,7 @@
 import { substitute } from '../check/measure/rows/substitute.js';
 import { columnTtls, hasPassed } from '../check/measure/rows/ttl.js';
 import type { Column, Table, TableName } from '../model/table.js';
+import { keyParts } from '../sql/definition.js';
 import { quoteName, quoteTable } from '../sql/quote.js';
 import { castTo, defaultOf, type Values, zeroOf } from './columns.js';
 import { isInPartitions, type Portion } from './job.js';
@@ -18,7 +19,7 @@ import {
   where,
   within,
 } from './replay.js';
-import { keyParts, type Storage } from './storage.js';
+import type { Storage } from './storage.js';
 
 /** Gives a SELECT of these columns, each under its `aliasOf`. For a ReplacingMergeTree `_drift_versions` follows. */
 export type Rows = (columns: readonly Column[]) => string;

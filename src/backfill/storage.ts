@@ -1,9 +1,9 @@
 // A table whose partitions can be swapped: a flow's target, or one of its rollups.
+
 import { substitute } from '../check/measure/rows/substitute.js';
 import { withoutReplication } from '../model/engine.js';
 import { type Column, type Engine, findColumn, fullName, type Table, type TableName } from '../model/table.js';
-import { Cursor } from '../sql/cursor.js';
-import { printEngine, whatIsLost } from '../sql/definition.js';
+import { keyParts, printEngine, whatIsLost } from '../sql/definition.js';
 import type { Values } from './columns.js';
 import { Refusal } from './refusal.js';
 
@@ -14,18 +14,6 @@ export interface Storage {
   /** Set for a ReplacingMergeTree, which holds one row for each sorting key. */
   readonly replacing: { readonly version: Column | undefined; readonly isDeleted: Column | undefined } | null;
 }
-
-/** The expressions of a partition or sorting key. */
-export function keyParts(key: string): string[] {
-  const cursor = new Cursor(key);
-  cursor.take('TUPLE');
-  const bracketed = cursor.sees('(') ? cursor.skip() : null;
-  const inside = new Cursor(bracketed && cursor.done ? key.slice(bracketed.start + 1, bracketed.end - 1) : key);
-  return inside.done ? [] : inside.list(() => inside.text(inside.skipTo(',')).replace(/ DESC$/, ''));
-}
-
-export const storedColumns = ({ columns }: Table): Column[] =>
-  columns.filter(({ defaultKind }) => defaultKind !== 'ALIAS' && defaultKind !== 'EPHEMERAL');
 
 /** SQL for the id of the partition that a row with these values belongs in. */
 export function partitionIdOf(table: Table, values: Values): string {

@@ -4,6 +4,7 @@ import { columnsIn, substitute } from '../check/measure/rows/substitute.js';
 import { type Connection, oneRow } from '../clickhouse/connection.js';
 import type { Column, TableName } from '../model/table.js';
 import { compareText } from '../model/text.js';
+import { keyParts } from '../sql/definition.js';
 import { quoteString, quoteTable } from '../sql/quote.js';
 import { familyOf, isTemporal, parseType } from '../sql/types.js';
 import { typed, type Values } from './columns.js';
@@ -11,7 +12,6 @@ import { ALL_TIME, atSecond, type Batch, type Partition, type Period } from './j
 import { mayMove, type Recipe } from './recipe.js';
 import { ORIGIN, replay, replaySource, where, within } from './replay.js';
 import { replayedValues, storedValue, unexpired } from './rows.js';
-import { keyParts } from './storage.js';
 
 interface KeyGroup {
   readonly id: string | null;

@@ -3,7 +3,7 @@
 import { columnsIn, substitute } from '../check/measure/rows/substitute.js';
 import { type Connection, oneRow } from '../clickhouse/connection.js';
 import type { Effects } from '../model/backfill.js';
-import { type Column, fullName } from '../model/table.js';
+import { type Column, fullName, storedColumns } from '../model/table.js';
 import { listSome, plural, shellCommand } from '../model/text.js';
 import { namesOf, without } from './columns.js';
 import {
@@ -23,7 +23,6 @@ import { NO_EFFECTS } from './outcome.js';
 import { Refusal } from './refusal.js';
 import { replay, replaySource } from './replay.js';
 import { replayedValues, storedValue } from './rows.js';
-import { storedColumns } from './storage.js';
 
 /** Each group of the stored rows is compared with the group that the view gives now. */
 export interface Regroup {

@@ -107,3 +107,6 @@ export const isKafka = (table: Table): boolean => table.engine === 'Kafka';
 
 export const findColumn = (table: Table, name: string): Column | undefined =>
   table.columns.find((column) => column.name === name);
+
+export const storedColumns = ({ columns }: Table): Column[] =>
+  columns.filter(({ defaultKind }) => defaultKind !== 'ALIAS' && defaultKind !== 'EPHEMERAL');

@@ -130,3 +130,12 @@ export function whatIsLost(stored: string): string | null {
   if (stored.includes("'[HIDDEN]'")) return 'a secret that the server hides';
   return stored.includes('\ufffd') ? 'a literal that is not UTF-8' : null;
 }
+
+/** The expressions of a partition or sorting key. */
+export function keyParts(key: string): string[] {
+  const cursor = new Cursor(key);
+  cursor.take('TUPLE');
+  const bracketed = cursor.sees('(') ? cursor.skip() : null;
+  const inside = new Cursor(bracketed && cursor.done ? key.slice(bracketed.start + 1, bracketed.end - 1) : key);
+  return inside.done ? [] : inside.list(() => inside.text(inside.skipTo(',')).replace(/ DESC$/, ''));
+}

@@ -4,6 +4,7 @@
 // gives after the swap will do too: rollups are swapped first, so that is how a run that was cut off leaves them.
 import { type Connection, oneRow } from '../../clickhouse/connection.js';
 import type { Column } from '../../model/table.js';
+import { storedColumns } from '../../model/table.js';
 import { compareText } from '../../model/text.js';
 import { quoteList } from '../../sql/quote.js';
 import { namesOf } from '../columns.js';
@@ -23,7 +24,7 @@ import { isInPartitions } from '../job.js';
 import { ADDITIVE, type Merging } from '../merging.js';
 import { Refusal } from '../refusal.js';
 import { storedValue } from '../rows.js';
-import { partitionIdOf, storedColumns } from '../storage.js';
+import { partitionIdOf } from '../storage.js';
 import { givenValue, type Versions } from './replay.js';
 import type { Impact } from './rollups.js';
 

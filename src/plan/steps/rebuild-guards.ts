@@ -1,4 +1,5 @@
 // What has to be so before, during and after a rebuild.
+
 import { INSERTED_TABLE } from '../../apply/direct-inserts.js';
 import { COLUMN_SIGNATURE, columnSignature } from '../../apply/fingerprint.js';
 import { noRow, type Precondition } from '../../apply/precondition.js';
@@ -11,7 +12,15 @@ import { CHANGES_ROWS } from '../../check/measure/rows/mutations.js';
 import { hashOf } from '../../check/measure/rows/same-row.js';
 import type { ModifyColumn } from '../../model/change.js';
 import type { Catalog, Flow } from '../../model/flow.js';
-import { type Column, findColumn, fullName, isView, sameTable, type Table, type TableName } from '../../model/table.js';
+import {
+  type Column,
+  findColumn,
+  fullName,
+  isView,
+  sameTable,
+  storedColumns,
+  type TableName,
+} from '../../model/table.js';
 import { quoteList, quoteName, quoteString, quoteTable } from '../../sql/quote.js';
 import type { Rebuild } from './rebuild.js';
 
@@ -20,9 +29,6 @@ export const ROOM_FACTOR = 1.25;
 
 /** In seconds. An insert that began before the table was closed is not refused, so it is given this long to end. */
 export const INSERTS_END_WITHIN = 0.5;
-
-export const storedColumns = ({ columns }: Table): Column[] =>
-  columns.filter(({ defaultKind }) => defaultKind !== 'ALIAS' && defaultKind !== 'EPHEMERAL');
 
 const partsOf = (table: TableName): string => `FROM system.parts WHERE ${named(table, 'table')} AND active`;
 

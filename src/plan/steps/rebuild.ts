@@ -11,7 +11,7 @@ import type { Change } from '../../model/change.js';
 import { engineSettings } from '../../model/engine.js';
 import type { Catalog } from '../../model/flow.js';
 import { type Hazard, type ReversibleStep, type Step, type Strategy, step } from '../../model/step.js';
-import { fullName, sameTable, type Table, type TableName } from '../../model/table.js';
+import { fullName, sameTable, storedColumns, type Table, type TableName } from '../../model/table.js';
 import { printDefinition } from '../../sql/definition.js';
 import { quoteName, quoteTable } from '../../sql/quote.js';
 import { alterationsOf, dependentHazards } from './columns.js';
@@ -23,7 +23,6 @@ import {
   noInsertUnderWay,
   nothingLeftBehind,
   sameRows,
-  storedColumns,
   viewsFollow,
 } from './rebuild-guards.js';
 import { createTable, definitionWith, hasDefinition } from './rebuilt-definition.js';

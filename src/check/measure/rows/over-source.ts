@@ -1,6 +1,5 @@
 // Rewrites what a target says of its rows, such as its keys and its TTL, as SQL over the messages that give them.
 import type { Column, Table } from '../../../model/table.js';
-import { parseExpression } from '../../../sql/parse.js';
 import { quoteString } from '../../../sql/quote.js';
 import type { Output, ViewReading } from '../../view/read-view.js';
 import { columnsIn, isRepeatable, substitute } from './substitute.js';
@@ -9,13 +8,6 @@ import { columnsIn, isRepeatable, substitute } from './substitute.js';
 export function outputsByBranch({ outputs }: ViewReading): Output[][] {
   const loops = new Set(outputs.map(({ enclosures }) => enclosures));
   return [...loops].map((loop) => outputs.filter(({ enclosures }) => enclosures === loop));
-}
-
-/** The expressions of a sorting or a partition key. */
-export function keyParts(key: string): string[] {
-  const text = `tuple(${key.replace(/ (ASC|DESC)(?=,|$)/g, '')})`;
-  const call = parseExpression(text);
-  return call.kind === 'call' ? call.args.map(({ start, end }) => text.slice(start, end)) : [];
 }
 
 export interface RowSource {

@@ -2,12 +2,13 @@
 import { everyShard } from '../../../catalog/cluster.js';
 import type { Flow } from '../../../model/flow.js';
 import type { Column, Table } from '../../../model/table.js';
+import { keyParts } from '../../../sql/definition.js';
 import { quoteName } from '../../../sql/quote.js';
 import { isNullable, isNumeric, parseType } from '../../../sql/types.js';
 import { perRow } from '../../view/enclose.js';
 import { effective } from '../../view/term.js';
 import { type BranchRows, type Suspect, suspectsIn } from './blank-columns.js';
-import { keyParts, overSource } from './over-source.js';
+import { overSource } from './over-source.js';
 import { columnsIn } from './substitute.js';
 
 /** `args` are the engine's. */
