@@ -1,6 +1,5 @@
 import { describe, expect, test } from 'vitest';
 import { check } from '../../src/index.js';
-import { PASSWORDS } from '../support/engine.js';
 import { times, useLab } from '../support/lab.js';
 
 const lab = useLab();
@@ -9,7 +8,7 @@ const NOW = Math.floor(Date.now() / 1000);
 
 /** The findings about rows, as `rule column count`. */
 async function aboutRows(more) {
-  const { flows } = await check({ url: lab.engine.url, user: 'reader', password: PASSWORDS.reader, ...more });
+  const { flows } = await check(lab.asReader(more));
   const doubts = flows.flatMap(({ reason, notes }) => [reason ?? [], notes.filter((note) => /\([A-Z_]+\)/.test(note))]);
   expect(doubts.flat(2)).toEqual([]);
   return flows
@@ -103,6 +102,21 @@ describe('rows that the target removes', () => {
     await lab.load(times(120, make), { loadedAt: 'now() - 30000 + n * 10' });
     await lab.sql('OPTIMIZE TABLE lake.events FINAL');
     expect(await aboutRows()).toEqual(expected);
+  });
+
+  const rounded = 'whether 90 rows that merge where different values give the same at are updates';
+  test.each([
+    ['events begin to come within a second', 1000, 250, [rounded]],
+    ['quiet: they always did', 250, 250, []],
+    ['quiet: they are a second apart', 1000, 1001, []],
+  ])('a key that the view rounds: %s', async (_, olderStep, step, expected) => {
+    const at = ['DateTime', "toDateTime(intDiv(JSONExtractInt(message, 'ms'), 1000))"];
+    await lab.flow({ meter: 'String', at }, { engine: 'ReplacingMergeTree ORDER BY (meter, at)' });
+    const events = (from, by) => times(120, (n) => ({ meter: 'm', ms: 1000 * from + n * by }));
+    await lab.load(events(NOW - 200_000, olderStep), { loadedAt: 'now() - 200000 + n' });
+    await lab.load(events(NOW - 1000, step));
+    const [flow] = (await check(lab.asReader())).flows;
+    expect([flow.status, (flow.doubts ?? []).map(({ question }) => question)]).toEqual(['ok', expected]);
   });
 
   test('elements of a list whose key is missing, in a sample', async () => {

@@ -12,6 +12,7 @@ import type { Replayed } from './loss/replay.js';
 import type { Unrouted } from './paths/unrouted.js';
 import type { DoubledRows } from './rows/doubled-rows.js';
 import type { DroppedRows } from './rows/dropped-rows.js';
+import type { RoundedKey } from './rows/rounded-keys.js';
 import type { Scan } from './scan.js';
 import type { Window } from './window.js';
 import type { LackingField, MisreadField } from './writers.js';
@@ -32,6 +33,7 @@ export interface Evidence extends Replayed {
   readonly filtering?: Filtering | null;
   /** `null` where it could not be measured. */
   readonly dropped?: readonly DroppedRows[] | null;
+  readonly roundedKeys?: readonly RoundedKey[];
   readonly doubled?: readonly DoubledRows[];
   readonly rejections: readonly Rejection[];
   readonly unfilled: readonly UnfilledColumn[];

@@ -222,7 +222,7 @@ export async function measureFlow(flow: Flow, messages: MessageSource, options: 
   if (window.messages === 0)
     return { evidence: { ...opened.evidence, filtering: await measureLeftOut(opened, source) }, scan };
   // These run side by side, because much of a small query's time goes to its analysis, on one core.
-  const [examined, storedRows, filtering, { dropped, notes }, doubled] = await Promise.all([
+  const [examined, storedRows, filtering, { notes, ...removed }, doubled] = await Promise.all([
     examineMessages(opened, neighbours.readers, options.detail).then((evidence) =>
       withOlderGaps(evidence, scan, history),
     ),
@@ -235,7 +235,7 @@ export async function measureFlow(flow: Flow, messages: MessageSource, options: 
   ]);
   const evidence = await withoutSiblingLosses({ evidence: examined, scan }, siblings, source);
   return {
-    evidence: { ...evidence, storedRows, filtering, dropped, doubled, notes: [...evidence.notes, ...notes] },
+    evidence: { ...evidence, ...removed, storedRows, filtering, doubled, notes: [...evidence.notes, ...notes] },
     scan,
   };
 }

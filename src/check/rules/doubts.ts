@@ -23,15 +23,23 @@ function doubt(column: string | null, tally: Tally, ask: (messages: string) => s
   return count > 0 ? [{ question: ask(plural(count, 'message')), column, count }] : [];
 }
 
-function aboutRows({ filtering, dropped }: Evidence): Doubt[] {
-  const merged = (dropped ?? []).flatMap(({ column, inDoubt: count }) =>
-    count
-      ? { question: `whether ${plural(count, 'row')} that merge where ${column} is blank are updates`, column, count }
-      : [],
-  );
-  if (!filtering) return merged;
+function aboutMerges({ dropped, roundedKeys = [] }: Evidence): Doubt[] {
+  const ask = (column: string | null, count: number, where: string): Doubt => ({
+    question: `whether ${plural(count, 'row')} that merge where ${where} are updates`,
+    column,
+    count,
+  });
   return [
-    ...merged,
+    ...(dropped ?? []).flatMap(({ column, inDoubt }) => (inDoubt ? ask(column, inDoubt, `${column} is blank`) : [])),
+    ...roundedKeys.map(({ columns, rows }) =>
+      ask(columns[0] ?? null, rows, `different values give the same ${columns.join(' and ')}`),
+    ),
+  ];
+}
+
+function aboutRows({ filtering }: Evidence): Doubt[] {
+  if (!filtering) return [];
+  return [
     ...doubt(null, filtering.unjoined, (messages) => `why the join leaves out ${messages}`),
     ...doubt(null, filtering.unexplained, (messages) => `why the view leaves out ${messages}`),
     ...(filtering.isQuiet
@@ -90,5 +98,9 @@ export function doubtsIn(evidence: Evidence): Doubt[] {
     count: evidence.inspected,
   }));
   const aboutValues = [...untaken, ...aboutPaths(evidence, reported), ...aboutWords(evidence, reported)];
-  return [...aboutRows(evidence), ...aboutValues.sort((left, right) => right.count - left.count)];
+  return [
+    ...aboutMerges(evidence),
+    ...aboutRows(evidence),
+    ...aboutValues.sort((left, right) => right.count - left.count),
+  ];
 }

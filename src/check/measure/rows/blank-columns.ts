@@ -1,6 +1,7 @@
 // The columns that decide whether the target keeps a row, and SQL for whether a message leaves one of them blank.
 import type { Path } from '../../../model/path.js';
 import { type Column, findColumn } from '../../../model/table.js';
+import { keyParts } from '../../../sql/definition.js';
 import { quoteString } from '../../../sql/quote.js';
 import { perMessage } from '../../view/enclose.js';
 import { takesValue } from '../../view/read-tree.js';
@@ -8,7 +9,7 @@ import type { Output } from '../../view/read-view.js';
 import type { Enclosure, Read } from '../../view/reads.js';
 import type { Probe } from '../probes.js';
 import type { Scan } from '../scan.js';
-import { keyParts, overSource, type RowSource } from './over-source.js';
+import { overSource, type RowSource } from './over-source.js';
 import { columnsIn } from './substitute.js';
 
 /** One branch of the view. */
@@ -34,19 +35,20 @@ const NO_VALUE = ['', 'null', '""', '"undefined"', '"null"'];
 
 const loopsIn = (enclosures: readonly Enclosure[]): number => enclosures.filter((one) => 'each' in one).length;
 
-/** SQL for whether the message gave a column nothing: no value at a path or any of its fallbacks, or none that fits. */
-function blankOf(
-  { name }: Column,
-  { reads, enclosures }: BranchRows,
-): { isBlank: string; path: Path | undefined } | null {
-  const own = reads.filter(
+/** The reads that give a column its value in one row of the branch. */
+export const readsOfRow = (column: string, { reads, enclosures }: BranchRows): Read[] =>
+  reads.filter(
     (read) =>
-      read.column === name &&
+      read.column === column &&
       takesValue(read) &&
       read.field.raws.length > 0 &&
       enclosures.every((enclosure, depth) => read.enclosures[depth] === enclosure) &&
       loopsIn(read.enclosures) === loopsIn(enclosures),
   );
+
+/** SQL for whether the message gave a column nothing: no value at a path or any of its fallbacks, or none that fits. */
+function blankOf({ name }: Column, branch: BranchRows): { isBlank: string; path: Path | undefined } | null {
+  const own = readsOfRow(name, branch);
   const lacks = ({ field: { raws }, role, value, type }: Read): string => {
     const isAmong = (texts: readonly string[]): string =>
       raws.map((raw) => `${raw} IN (${texts.map(quoteString)})`).join(' AND ');
@@ -67,7 +69,7 @@ function blankOf(
 }
 
 /** The columns that an expression rests on, through the defaults of those that the view does not feed. */
-function fedColumnsIn(expression: string, branch: BranchRows): Column[] {
+export function fedColumnsIn(expression: string, branch: BranchRows): Column[] {
   return columnsIn(branch.storage, expression).flatMap((column) =>
     branch.outputs.some(({ name }) => name === column.name) ? column : fedColumnsIn(column.defaultExpression, branch),
   );

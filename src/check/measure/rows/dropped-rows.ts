@@ -4,6 +4,7 @@ import { withoutReplication } from '../../../model/engine.js';
 import type { Flow } from '../../../model/flow.js';
 import { type Column, findColumn, fullName, type Table } from '../../../model/table.js';
 import { countOf, type Tally } from '../../../model/tally.js';
+import { keyParts } from '../../../sql/definition.js';
 import { perRow } from '../../view/enclose.js';
 import type { Output } from '../../view/read-view.js';
 import type { Evidence } from '../evidence.js';
@@ -11,7 +12,8 @@ import type { History } from '../history.js';
 import { ask } from '../probes.js';
 import type { Scan } from '../scan.js';
 import { type BranchRows, rowKeyOf, type Suspect, suspectsIn } from './blank-columns.js';
-import { keyParts, outputsByBranch, overSource } from './over-source.js';
+import { outputsByBranch, overSource } from './over-source.js';
+import { measureRoundedKey, type RoundedKey } from './rounded-keys.js';
 import { columnTtls, hasPassed } from './ttl.js';
 import { countZeroKeys, summedColumns, zeroSuspects } from './zero-sums.js';
 
@@ -166,28 +168,25 @@ async function confirm(
   return [{ ...found, isEstimate: met.blankKeys > 1, ...(isLoss === null && { inDoubt: met.blankExtra }) }];
 }
 
-/** It runs no query for a target that keeps every row, and one where no message leaves such a column blank. */
+/** It runs no query for a target that keeps every row, and few where no message leaves such a column blank. */
 export async function measureDroppedRows(
   { flow, reading }: Evidence,
   scan: Scan,
   history: History,
-): Promise<{ dropped: DroppedRows[] | null; notes: string[] }> {
+): Promise<Pick<Evidence, 'dropped' | 'roundedKeys' | 'notes'>> {
   const { storage } = flow;
   const loadTime = scan.messages.timeColumn === null ? 'now()' : `toDateTime(${scan.time})`;
-  const suspects = outputsByBranch(reading).flatMap((outputs) => {
-    const enclosures = outputs[0]?.enclosures ?? [];
-    const branch = {
-      storage,
-      outputs,
-      loadTime,
-      scan,
-      enclosures,
-      reads: reading.reads,
-      document: reading.documents[0]?.sql ?? "''",
-    };
-    return [...ttlSuspects(branch), ...mergeSuspects(branch)];
-  });
-  const dropped: DroppedRows[] = [];
+  const branches = outputsByBranch(reading).map((outputs) => ({
+    storage,
+    outputs,
+    loadTime,
+    scan,
+    enclosures: outputs[0]?.enclosures ?? [],
+    reads: reading.reads,
+    document: reading.documents[0]?.sql ?? "''",
+  }));
+  const suspects = branches.flatMap((branch) => [...ttlSuspects(branch), ...mergeSuspects(branch)]);
+  const [dropped, roundedKeys]: [DroppedRows[], RoundedKey[]] = [[], []];
   try {
     for (const [suspect, answers] of await ask(scan, suspects)) {
       const tally = answers.get(1);
@@ -195,7 +194,9 @@ export async function measureDroppedRows(
         suspects.filter(({ cause, branch }) => cause === 'key' && branch === suspect.branch).length === 1;
       if (tally) dropped.push(...(await confirm(suspect, tally, isWholeKey, flow, history)));
     }
-    return { dropped, notes: [] };
+    if (/Replacing|Collapsing|Coalescing/.test(mergingOf(storage)?.kind ?? ''))
+      for (const branch of branches) roundedKeys.push(...(await measureRoundedKey(branch, history)));
+    return { dropped, roundedKeys, notes: [] };
   } catch (error) {
     if (!(error instanceof QueryError)) throw error;
     const why = error.isCausedByData ? `the view throws (${error.type})` : error.message;
