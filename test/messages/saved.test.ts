@@ -75,6 +75,10 @@ describe('a dump of a topic gives its messages byte for byte', () => {
       'kcat with its notices',
       lines(['me@host:~$ kcat -b b -t t', '% Auto-selecting Consumer mode (use -P or -C to override)', ...SENT, '^C']),
     ],
+    [
+      'kubectl exec',
+      lines(['Defaulted container "kafka" out of: kafka, init', ...SENT, 'command terminated with exit code 130']),
+    ],
     ['the console consumer with its log', lines([LOGGED, SENT[0], LOGGED, SENT[1], LOGGED])],
     ['the console consumer with its log and keys', lines([LOGGED, ...SENT.map((one) => `k\t${one}`), LOGGED])],
     ['Kafka UI', JSON.stringify(SENT.map((content) => ({ ...PLACE, keySize: 1, valueSerde: 'String', content })))],
@@ -142,6 +146,17 @@ describe('an export of the raw table gives its messages byte for byte', () => {
     }
   });
 
+  test('with its names in capitals, and a footer', async () => {
+    const rows = await exported('CSV', 'body, _offset');
+    expect(await messagesOf('raw.csv', `BODY,_OFFSET\n${rows}\n2 rows in set.\n`)).toEqual(SENT);
+  });
+
+  test.each(['body', 'body,_key'])('with a last message that is text, under %s', async (names) => {
+    const row = (cell) => names.replace('body', cell).replace('_key', '');
+    const content = lines([names, row('"{""id"":1}"'), '', row('Bad Gateway')]);
+    expect(await messagesOf('raw.csv', content)).toEqual(['{"id":1}', 'Bad Gateway']);
+  });
+
   test("DBeaver's JSON", async () => {
     const result = { 'select *\nfrom raw.t': SENT.map((body) => ({ body, _offset: 1 })) };
     expect(await messagesOf('raw.json', JSON.stringify(result, null, 1))).toEqual(SENT);
@@ -198,6 +213,12 @@ describe('a table gives the rows of the clean one', () => {
     ['decimal commas', `sep=;\n${semicolons.replaceAll('.', ',').replace('1234', '1.234')}`],
     ['quoted decimal commas', CLEAN.replace(/(\d+)\.(\d+)/g, '"$1,$2"')],
     ['a count of rows', `${CLEAN}(2 rows)\n`],
+    ['a footer', `${CLEAN}\nExported May 6, 2024\nConfidential\n`],
+    ['a padded footer', `${CLEAN},,,\nSource: shop,,,\n`],
+    ['WAHR', semicolons.replace('true', 'WAHR').replace('false', 'FALSCH')],
+    ['ИСТИНА', semicolons.replace('true', 'ИСТИНА').replace('false', 'ЛОЖЬ')],
+    ['Swiss thousands', semicolons.replace('1234', "1'234")],
+    ['a rule under the header', CLEAN.replaceAll(',', ' | ').replace('\n', '\n---+---+---+---\n')],
     ['bars', CLEAN.replaceAll(',', '|')],
     ['quotes between tabs', `\uFEFF${CLEAN.replaceAll(',', '\t').replace(/[^\t\n]+/g, '"$&"')}`],
     ['UTF-16', utf16(CLEAN.replaceAll(',', '\t'))],
@@ -217,6 +238,14 @@ describe('a table gives the rows of the clean one', () => {
     ['name,city\nann,Oslo\n', ['{"name":"ann","city":"Oslo"}']],
     ['Orders,,\na,b,c\n1,,\n', ['{"a":1,"b":null,"c":null}']],
     ['name,kind\ndate,text\n', ['{"name":"date","kind":"text"}']],
+    ['id,name\n1,SAND\n2,CLAY\n', ['{"id":1,"name":"SAND"}', '{"id":2,"name":"CLAY"}']],
+    ['id,tel\n1,612 345 678\n', ['{"id":1,"tel":"612 345 678"}']],
+    ['ID,name\n1,a\n', ['{"ID":1,"name":"a"}']],
+    ['id,name\n1,a\n\nBad Gateway\n2,b\n', ['{"id":1,"name":"a"}', 'Bad Gateway', '{"id":2,"name":"b"}']],
+    ['id,name\n1,a\n\n2\n', ['{"id":1,"name":"a"}', '2']],
+    ['id,name\n1,a\noops\n', ['{"id":1,"name":"a"}', 'oops']],
+    ['name,id\nann,1\n\nbo li,\n', ['{"name":"ann","id":1}', '{"name":"bo li","id":null}']],
+    ['id,name\n7d4,a\n\nfe2,\n', ['{"id":"7d4","name":"a"}', '{"id":"fe2","name":null}']],
     ['name\nann\n', ['{"name":"ann"}']],
     ['id;ip\n1,5;10.100.200.100\n', ['{"id":1.5,"ip":"10.100.200.100"}']],
     ['id;list\n1;1,2\n2;1,2,3\n', ['{"id":1,"list":"1,2"}', '{"id":2,"list":"1,2,3"}']],
@@ -229,6 +258,10 @@ test.each([
   ['s.csv', 'ann,Oslo\nbob,Oslo\n', 'has no header'],
   ['s.csv', 'id;price\n1;1,234\n', 'has a number on line 2, in the column "price"'],
   ['s.csv', 'id,n\n1,2\nTotal,2\n', 'has a row of totals on line 3'],
+  ['s.csv', 'id;n\n1;2\nSumme;2\n', 'has a row of totals on line 3'],
+  ['s.csv', 'id,n\n1,2\nBad Gateway\n', 'ends in text on line 3'],
+  ['s.csv', 'id,n\n1,2\n\n3,4\n\nBad Gateway\n', 'ends in text on line 6'],
+  ['s.csv', 'ID,Name\n1,a\n', 'has its header in another letter case than the view reads, as "ID" for "id"'],
   ['s.csv', 'tags\na|b\nc|d\n', 'has no header'],
   ['s.csv', 'id,id\n1,2\n', 'has two columns named "id"'],
   ['s.csv', 'id,name\n1,a\n2,"b\n3,c\n', 'has a misplaced or unclosed quote'],

@@ -11,6 +11,8 @@ const LINES = [
   /Processed a total of \d+ messages|The consumer rebalance protocol \(KIP-848\)|Option --[\w.-]+ is deprecated/,
   /\[\d{4}-[\d :,-]+\] [A-Z]+ .*\((org\.apache\.)?kafka\.[\w.$]+\)\r?$/,
   /org\.apache\.kafka\.common\.errors\.TimeoutException\r?$/,
+  // kubectl exec, around any of them.
+  /Defaulted container "[\w-]+" out of: |command terminated with exit code \d+\r?$/,
   // The count under a table of psql.
   /\(\d+ rows?\)\r?$/,
 ];

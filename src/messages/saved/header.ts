@@ -1,4 +1,4 @@
-// Finds a table's header among what people and programs put around it: titles above, and a row of types below.
+// Finds a table's header among what people and programs put around it: titles above, and a row of types or dashes below.
 import type { Grid, Row } from './rows.js';
 import { nameOf } from './text.js';
 
@@ -57,5 +57,6 @@ export function findHeader({ first, width: cellCount }: Grid, known: readonly st
     filled(next).length >= filled(header).length &&
     filled(next).every((cell) => TYPE.test(cell)) &&
     filled(next).some((cell) => !/^(date|text|string|number)$/.test(cell));
-  return { ...header, dataLine: (isTypes ? next.line : header.line) + 1 };
+  const isRule = next?.cells.every((cell) => /^-{2}[-+]*$/.test(cell));
+  return { ...header, dataLine: (next && (isTypes || isRule) ? next.line : header.line) + 1 };
 }

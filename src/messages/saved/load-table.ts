@@ -4,12 +4,13 @@ import { printable } from '../../model/text.js';
 import type { Decoding, Parser } from '../decoders/decoder.js';
 import { csv, type DelimitedDecoder, tsv } from '../decoders/delimited.js';
 import type { Destination } from '../loader.js';
-import { type Frame, firstOf, mapBatches } from '../message.js';
+import { type Batches, type Frame, firstOf, mapBatches } from '../message.js';
 import { type Sample, textRows } from '../sample.js';
-import { findHeader, type Header, isSameRow } from './header.js';
+import { bodyOf, firstCellOf } from './body.js';
+import { findHeader, type Header } from './header.js';
 import { type Grid, openGrid, type Row } from './rows.js';
 import { spellerFor } from './spelling.js';
-import { bytesOf, nameOf, unreadable } from './text.js';
+import { bytesOf, nameOf, spelledAs, unreadable } from './text.js';
 
 /** The destination's parser, where that reads CSV or TSV. */
 export function delimitedParser({
@@ -26,10 +27,25 @@ const noHeader = (sample: Sample, { first }: Grid): Error =>
     `has no header that drift can tell from its rows, which start on line ${first[0]?.line ?? 1}. Put a line above them with a name for each column`,
   );
 
+const TOTAL =
+  /^((grand |sub|sous-)?tota(ls?|le|al)|sum(me|ma|a)?|somme|gesamt(summe|ergebnis)?|razem|celkem|toplam|итого|合計|合计) ?:?$/i;
+
+/** A view tells `ID` from `id`, and nothing shows whether the producer or a person wrote the header so. */
+function requireSameCase(sample: Sample, { cells }: Header, keys: readonly string[]): void {
+  const read = cells.map(nameOf).filter((name) => keys.includes(spelledAs(keys, name)));
+  const respelled = read.filter((name) => !keys.includes(name));
+  const [name = ''] = respelled;
+  if (respelled.length > 1 && 2 * respelled.length > read.length)
+    throw unreadable(
+      sample,
+      `has its header in another letter case than the view reads, as "${printable(name)}" for "${printable(spelledAs(keys, name))}". If only the file differs, respell the header. If the producer does, give its messages as JSON`,
+    );
+}
+
 const quoted = (cell: string): string => (/[",\r\n]|^\s|\s$/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);
 
 /** As people save a table: every cell gets its plain spelling, and the engine reads the rows as standard CSV. */
-function loadTidied(
+async function loadTidied(
   decoding: Decoding,
   sample: Sample,
   grid: Grid,
@@ -42,18 +58,18 @@ function loadTidied(
   const shown = (index: number): string => `"${printable(nameOf(names[index] ?? ''))}"`;
   const twice = names.findIndex((name, index) => name && names.indexOf(name) < index);
   if (twice >= 0) throw unreadable(sample, `has two columns named ${shown(twice)}. Rename one`);
+  if (destination.messageColumn !== null) requireSameCase(sample, header, destination.keys ?? []);
 
   const frameOf = (line: number, cells: readonly string[]): Frame => {
     const value = bytesOf(cells.map(quoted).join(','));
     if (!isUtf8(value)) throw unreadable(sample, `is not UTF-8 text, as line ${line} shows. Save it as UTF-8`);
     return { value, line, topic: topics[0], isWhole: true };
   };
-  // Messages that were saved one after another each bring their header.
-  const isData = (row: Row): boolean => row.line >= header.dataLine && !isSameRow(row, header);
-  const spell = spellerFor(grid.first.filter(isData), width);
-  const startsWithNumbers = /^\d/.test(grid.first.find(isData)?.cells[0] ?? '');
+  const body = (): Batches<Row> => bodyOf(sample, grid, header);
+  const spell = spellerFor(await firstOf(body()), width);
+  const startsWithNumbers = /^\d/.test(firstCellOf(grid, header));
   const tidy = ({ line, cells }: Row): Frame => {
-    if (startsWithNumbers && /^(grand |sub)?totals?:?$/i.test(cells[0] ?? ''))
+    if (startsWithNumbers && TOTAL.test(nameOf(cells[0] ?? '')))
       throw unreadable(sample, `has a row of totals on line ${line}, which would count as a message. Remove it`);
     const used = cells.slice(0, Math.max(width, cells.findLastIndex(Boolean) + 1));
     return frameOf(
@@ -70,7 +86,7 @@ function loadTidied(
   };
   const table = destination.messageColumn === null ? parser : null;
   const settings = { ...table?.settings, format_csv_delimiter: ',', format_csv_allow_double_quotes: '1' };
-  const rows = mapBatches(grid.rows(), (row) => (isData(row) ? tidy(row) : []));
+  const rows = mapBatches(body(), tidy);
   return csv.loadRows(
     decoding,
     { decoder: csv, hasHeader: true, columns: table?.columns ?? [], settings },

@@ -7,9 +7,10 @@ import { type Batches, type Frame, firstOf, framesOf, type Message, mapBatches }
 import { JsonFramer } from '../parse/json-framer.js';
 import { memberOf } from '../parse/json-member.js';
 import { jsonMessages, type Sample, TABLE, textLines } from '../sample.js';
-import { findHeader, isSameRow } from './header.js';
+import { bodyOf } from './body.js';
+import { findHeader } from './header.js';
 import { openGrid } from './rows.js';
-import { bytesOf, nameOf, peekJson, textOf, unescaped, unquoted } from './text.js';
+import { bytesOf, nameOf, peekJson, spelledAs, textOf, unescaped, unquoted } from './text.js';
 
 export interface Records {
   /** Where nothing names the fields, each goes by its position. */
@@ -98,10 +99,9 @@ async function jsonRecords(sample: Sample, readsLists: boolean, keys: readonly s
 async function tableRecords(sample: Sample, known: readonly string[]): Promise<Records> {
   const grid = await openGrid(sample);
   const header = findHeader(grid, known);
-  const names = header?.cells.map(nameOf) ?? positions(grid.width);
+  const names = header?.cells.map((cell) => spelledAs(known, nameOf(cell))) ?? positions(grid.width);
   const field = (name: string): Batches<Message> =>
-    mapBatches(grid.rows(), (row) => {
-      if (header && (row.line < header.dataLine || isSameRow(row, header))) return [];
+    mapBatches(header ? bodyOf(sample, grid, header) : grid.rows(), (row) => {
       const cell = row.cells[names.indexOf(name)] ?? row.cells.join(grid.delimiter);
       return cell === '\\N' ? [] : { line: row.line, value: bytesOf(cell) };
     });

@@ -11,6 +11,8 @@ import { unescaped, unreadable } from './text.js';
 export interface Row {
   readonly line: number;
   readonly cells: readonly string[];
+  /** The row above it is empty. */
+  readonly isAfterGap: boolean;
 }
 
 export interface Grid {
@@ -35,11 +37,14 @@ const trimmed = (cell: string): string =>
 async function* readRows(sample: Sample, delimiter: string, isQuoted: boolean): Batches<Row> {
   const rows: Row[] = [];
   let line = 1;
+  let isAfterGap = false;
   const take = (record: readonly (string | Buffer)[]): null => {
     const cells = record.map((cell) => trimmed(cell.toString('latin1')));
     if (line === 1) cells[0] = cells[0]?.replace(BYTE_ORDER_MARK, '') ?? '';
     const text = cells.join(delimiter);
-    if (cells.some(Boolean) && !isChatter(text)) rows.push({ line, cells: isQuoted ? cells : cells.map(unescaped) });
+    const isEmpty = !cells.some(Boolean);
+    if (!isEmpty && !isChatter(text)) rows.push({ line, isAfterGap, cells: isQuoted ? cells : cells.map(unescaped) });
+    isAfterGap = isEmpty;
     // The parser's own count takes a CRLF inside quotes for two lines.
     line += text.split('\n').length;
     return null;

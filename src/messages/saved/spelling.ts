@@ -1,5 +1,6 @@
 // Spells a spreadsheet's numbers and truth values as JSON does.
 import type { Row } from './rows.js';
+import { nameOf } from './text.js';
 
 type Mark = ',' | '.';
 
@@ -10,6 +11,23 @@ const NUMBER_WITH: Readonly<Record<Mark, RegExp>> = {
   ',': new RegExp(`^-?(0|[1-9]\\d*|[1-9]\\d{0,2}((\\.|${GAP})\\d{3})+)(,\\d+([eE][-+]?\\d+)?)?$`),
   '.': new RegExp(`^-?(0|[1-9]\\d*|[1-9]\\d{0,2}((,|${GAP})\\d{3})+)(\\.\\d+([eE][-+]?\\d+)?)?$`),
 };
+
+/** Grouped as only a number is. Plain blanks with no fraction may be those of a telephone number. */
+const GAPPED = new RegExp(`^(?![\\d -]+$)-?[1-9]\\d{0,2}((${GAP})\\d{3})+(\\.\\d+)?$`);
+
+/** TRUE and FALSE, as spreadsheets in other languages write them. */
+const TRUTHS: ReadonlyMap<string, string> = new Map(
+  Object.entries({
+    true: 'WAHR VRAI VERDADERO VERDADEIRO VERO WAAR SANT SAND SANN TOSI PRAWDA PRAVDA IGAZ DOĞRU ИСТИНА',
+    false: 'FALSCH FAUX FALSO ONWAAR FALSKT FALSK USANN EPÄTOSI FAŁSZ NEPRAVDA HAMIS YANLIŞ ЛОЖЬ',
+  }).flatMap(([truth, words]) => words.split(' ').map((word) => [word, truth] as const)),
+);
+
+const truthOf = (cell: string): string | undefined => TRUTHS.get(nameOf(cell));
+
+/** Among other words, SAND or VERO is just a word. */
+const holdsTruths = (cells: readonly string[]): boolean =>
+  cells.filter(truthOf).length > cells.filter(Boolean).length / 2;
 
 const IPV4 = /^\d+(\.\d+){3}$/;
 
@@ -34,8 +52,12 @@ export function spellerFor(first: readonly Row[], width: number): (cell: string,
   const isText = columns.map((cells) => cells.some(isNoNumber));
   const ofFile = markShownBy(columns.filter((_, index) => !isText[index]).flat());
   const marks = columns.map(markShownBy);
+  const isTruths = columns.map(holdsTruths);
   return (cell, column) => {
+    const truth = isTruths[column] && truthOf(cell);
+    if (truth) return truth;
     if (/^(true|false)$/i.test(cell)) return cell.toLowerCase();
+    if (!isText[column] && GAPPED.test(cell)) return cell.replace(/[^\d.-]/g, '');
     const possible = isText[column] ? [] : marksOf(cell);
     const known = marks[column] ?? ofFile;
     const isPlain = !cell.includes(',') && (known !== ',' || !possible.includes(','));

@@ -9,6 +9,10 @@ export const textOf = ({ value }: { readonly value: Buffer }): string => value.t
 /** The characters that these bytes spell, for a name that is compared or shown. */
 export const nameOf = (text: string): string => bytesOf(text).toString();
 
+/** The known name that differs from this one by letter case at most, or else this one. */
+export const spelledAs = (known: readonly string[], name: string): string =>
+  known.includes(name) ? name : (known.find((one) => one.toLowerCase() === name.toLowerCase()) ?? name);
+
 /** What a JSON text holds; `undefined` where it is not JSON. Only for a look at it, since long numbers are rounded. */
 export function peekJson(text: string): unknown {
   try {
