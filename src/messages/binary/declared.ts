@@ -13,6 +13,8 @@ export interface Scalar {
   readonly type: ScalarType;
   /** The bytes of an Avro `fixed`. */
   readonly size?: number;
+  /** The time that a plain integer counts, where only its producer's own annotation says so. */
+  readonly counts?: ScalarType | undefined;
 }
 
 export interface Enumeration {

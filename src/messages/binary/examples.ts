@@ -45,7 +45,8 @@ function integersFor({ name }: ScalarType, column: ScalarType | undefined, forma
 }
 
 function scalarsFor(declared: Scalar, column: ScalarType | undefined, format: BinaryFormat): Value[] {
-  const { type, size } = declared;
+  const { size, counts } = declared;
+  const type = counts ?? declared.type;
   switch (familyOf(type)) {
     case 'bool':
       return [true, false];

@@ -167,7 +167,7 @@ function leafForm({ declared, column }: Bound & { kind: 'leaf' }): Form {
   if (declared.kind === 'enum') return scalarForm(asNumber ? 'integer' : 'string', false);
   const family = familyOf(declared.type);
   if (family === 'bool') return scalarForm('boolean', false);
-  if (family === 'integer' || family === 'string') return scalarForm(family, true);
+  if (family === 'integer' || family === 'string') return scalarForm(family, !declared.counts);
   if (family === 'float' || family === 'decimal') return scalarForm('number', family === 'float');
   return scalarForm(asNumber ? 'integer' : 'string', false);
 }

@@ -258,6 +258,20 @@ describe('the gate', () => {
     ]);
   });
 
+  test("Debezium's times are judged by the unit that their names declare", async () => {
+    await typedFlow(
+      lab,
+      'a DateTime64(3), b DateTime64(6), c Int64, d Date32, e DateTime64(3), f DateTime, g Date',
+      AVRO,
+    );
+    const time = (name, type = 'long') => ({ type, 'connect.name': `io.debezium.time.${name}` });
+    const [millis, micros, day] = [time('Timestamp'), time('MicroTimestamp'), time('Date', 'int')];
+    const { summary } = await check(
+      avsc(trip({ a: millis, b: micros, c: micros, d: day, e: micros, f: millis, g: day })),
+    );
+    expect(summary).toEqual(['value-loss e', 'value-loss f']);
+  });
+
   test('a type that contains itself is judged, and one that spells out to too much is refused', async () => {
     await typedFlow(lab, 'km Int32', AVRO);
     expect((await check(avsc(trip({ km: 'int', next: ['null', 'Trip'], legs: list('Trip') })))).summary).toEqual([

@@ -7,6 +7,7 @@ import { readDatum, writeDatum } from './datum.js';
 /** What avsc does not keep of a type's definition. */
 interface Attributes {
   readonly logicalType?: string;
+  readonly 'connect.name'?: string;
   readonly precision?: number;
   readonly scale?: number;
   readonly fields?: readonly { readonly doc?: unknown }[];
@@ -23,6 +24,13 @@ const PRIMITIVES: Readonly<Record<string, string>> = {
 };
 
 const TIME_DIGITS: Readonly<Record<string, string>> = { millis: '3', micros: '6', nanos: '9' };
+/** Debezium gives its times no logical type, only these names. */
+const DEBEZIUM_TIMES: ReadonlyMap<string | undefined, string> = new Map([
+  ['io.debezium.time.Date', 'date'],
+  ['io.debezium.time.Timestamp', 'timestamp-millis'],
+  ['io.debezium.time.MicroTimestamp', 'timestamp-micros'],
+  ['io.debezium.time.NanoTimestamp', 'timestamp-nanos'],
+]);
 const MOST_DIGITS = 76;
 const UUID_BYTES = 16;
 const LONGEST_FIXED = 1024 * 1024;
@@ -88,7 +96,8 @@ function declare(root: avsc.Type, attributes: ReadonlyMap<avsc.Type, Attributes>
     const size = type instanceof types.FixedType ? type.size : undefined;
     if (size && size > LONGEST_FIXED) throw new DriftError('it has a fixed of more than 1 MiB');
     const bare = size ? scalar('FixedString', `${size}`) : scalar(PRIMITIVES[encoding] ?? 'String');
-    return { kind: 'scalar', encoding, size, type: logicalTypeOf(encoding, size, own) ?? bare };
+    const counts = logicalTypeOf(encoding, size, { logicalType: DEBEZIUM_TIMES.get(own['connect.name']) });
+    return { kind: 'scalar', encoding, size, counts, type: logicalTypeOf(encoding, size, own) ?? bare };
   };
   return visit(root);
 }
