@@ -144,6 +144,22 @@ const LOST = {
   ],
   'a pattern that never matches': ['String', `extract(${TEXT}, '^R-(.+)')`, ['r1'], ['r2'], 'vanished-field v', 1200],
   'a part of a text moves': ['String', `splitByChar('/', ${TEXT})[2]`, ['a/b'], ['a/b', 'a:b'], 'presence-drop v', 300],
+  'a list comes where a text is split': [
+    'Array(String)',
+    `splitByChar(',', ${TEXT})`,
+    ['a,b'],
+    [['a', 'b']],
+    'presence-drop v',
+    600,
+  ],
+  'an object comes where a text is cut': [
+    'String',
+    `substring(${TEXT}, 1, 2)`,
+    ['en-US'],
+    ['en-US', { tag: 'en' }],
+    'presence-drop v',
+    300,
+  ],
   'an address loses its host': ['String', `domain(${TEXT})`, ['https://a.example/x'], ['/x'], 'presence-drop v', 600],
   'a CASE meets a new spelling': ['UInt8', GRADE, ['gold', 'silver'], ['gold', 'SILVER'], 'presence-drop v', 300],
   'a table of cases with a default meets a new spelling': [
@@ -255,6 +271,13 @@ test.each(Object.entries(LOST))('lost: %s', async (_, [type, expression, before,
 
 /** The column's type and expression, and the values before and after. */
 const KEPT = {
+  'an object that a cut leaves whole': ['String', `substring(${TEXT}, 1, 99)`, ['text'], [{ a: 1 }]],
+  'a list whose marks are taken out before a split': [
+    'Array(String)',
+    `splitByChar(',', replaceRegexpAll(${TEXT}, '[^a-z,]', ''))`,
+    ['a,b'],
+    [['a', 'b']],
+  ],
   'a list that is empty, or longer than the element picked': [
     'String',
     "JSONExtractString(message, 'v', 1, 'k')",

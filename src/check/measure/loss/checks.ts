@@ -25,6 +25,7 @@ import { type Enclosed, typesOf } from './output-types.js';
 import { cutsTime, inputsOf, isHash, onlyThrough, partsOf, variablesOf } from './parts.js';
 import { castCannotFail, isProven, type RootOf } from './proof.js';
 import { holdsAnyKind, verdictOnRead } from './read-verdict.js';
+import { tornProbes } from './torn-json.js';
 import { VERDICT } from './verdict.js';
 import { type WordProbe, wordProbes } from './words.js';
 
@@ -201,6 +202,7 @@ export async function questionsFor(
       // A sample has no key or headers, so what is made from those is blank there.
       const isKnown = [...term.columns].every((name) => scan.messages.knownColumns?.has(name) ?? true);
       const blanks = isKnown && (reads.length > 0 || output.isUnverified) ? blankProbes(output, parts, own) : [];
+      blanks.push(...tornProbes(output, parts, reads, rootOf));
       checks.push(...blanks.map((probe) => ({ ...probe, kind: 'blank' }) as const));
       checks.push(...wordProbes(output, parts, own).map((probe) => ({ ...probe, kind: 'word' }) as const));
       for (const conversion of conversionsIn(parts)) {
