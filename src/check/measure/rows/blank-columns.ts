@@ -22,7 +22,7 @@ export interface BranchRows extends RowSource {
 
 export interface Suspect extends Probe {
   /** What the blank column is to the target. A `column-ttl` erases one column of the row. */
-  readonly cause: 'key' | 'version' | 'sum' | 'ttl' | 'column-ttl';
+  readonly cause: 'key' | 'version' | 'version-unit' | 'sum' | 'ttl' | 'column-ttl';
   readonly column: string;
   readonly path: Path | undefined;
   /** SQL for whether a row has the blank. */

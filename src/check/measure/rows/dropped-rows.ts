@@ -15,6 +15,7 @@ import { type BranchRows, rowKeyOf, type Suspect, suspectsIn } from './blank-col
 import { outputsByBranch, overSource } from './over-source.js';
 import { measureRoundedKey, type RoundedKey } from './rounded-keys.js';
 import { columnTtls, hasPassed } from './ttl.js';
+import { inCoarserUnits, unitSuspects } from './version-units.js';
 import { countZeroKeys, summedColumns, zeroSuspects } from './zero-sums.js';
 
 export interface DroppedRows extends Pick<Suspect, 'cause' | 'column' | 'path'> {
@@ -92,7 +93,7 @@ function mergeSuspects(branch: BranchRows): Suspect[] {
   const [version] = merging.kind === 'Replacing' ? merging.args : [];
   return [
     ...suspectsIn(`tuple(${keyParts(branch.storage.sortingKey)})`, 'key', branch),
-    ...(version ? suspectsIn(version, 'version', branch) : []),
+    ...(version ? [...suspectsIn(version, 'version', branch), ...unitSuspects(version, branch)] : []),
     ...zeros,
   ];
 }
@@ -161,7 +162,8 @@ async function confirm(
   }
   const met = await countMeetings(suspect, branch.scan);
   if (!met) return [];
-  if (cause === 'version') return met.overtaken > 0 ? [{ ...found, isEstimate: met.overtaken < countOf(tally) }] : [];
+  if (cause === 'version' || cause === 'version-unit')
+    return met.overtaken > 0 ? [{ ...found, isEstimate: met.overtaken < countOf(tally) }] : [];
   if (met.blankExtra === 0) return [];
   const isLoss = (isWholeKey && !/Summing|Aggregating/.test(kind)) || (await losesAtBlank(suspect, met, history));
   if (isLoss === false) return [];
@@ -188,8 +190,9 @@ export async function measureDroppedRows(
   const suspects = branches.flatMap((branch) => [...ttlSuspects(branch), ...mergeSuspects(branch)]);
   const [dropped, roundedKeys]: [DroppedRows[], RoundedKey[]] = [[], []];
   try {
-    for (const [suspect, answers] of await ask(scan, suspects)) {
-      const tally = answers.get(1);
+    for (const [asked, answers] of await ask(scan, suspects)) {
+      const [suspect, tally] =
+        asked.cause === 'version-unit' ? inCoarserUnits(asked, answers) : [asked, answers.get(1)];
       const isWholeKey =
         suspects.filter(({ cause, branch }) => cause === 'key' && branch === suspect.branch).length === 1;
       if (tally) dropped.push(...(await confirm(suspect, tally, isWholeKey, flow, history)));
