@@ -48,6 +48,18 @@ describe('rows that the target removes', () => {
       ['rows-dropped kwh 10'],
     ],
     [
+      'the version falls from milliseconds to seconds',
+      'ReplacingMergeTree(kwh) ORDER BY meter',
+      updates((n) => ({ kwh: (NOW + n) * (n < 110 ? 1000 : 1) })),
+      ['rows-dropped kwh 10'],
+    ],
+    [
+      'quiet: the version rises from 1 to seconds, and for some keys to milliseconds',
+      'ReplacingMergeTree(kwh) ORDER BY meter',
+      updates((n) => ({ kwh: n < 10 ? 1 : (NOW + n) * (n < 115 ? 1 : 1000) })),
+      [],
+    ],
+    [
       'a sum loses what it does not add up',
       'SummingMergeTree ORDER BY meter',
       without('meter'),
@@ -107,16 +119,26 @@ describe('rows that the target removes', () => {
   const rounded = 'whether 90 rows that merge where different values give the same at are updates';
   test.each([
     ['events begin to come within a second', 1000, 250, [rounded]],
+    ['they did so only once before', 995, 250, [rounded]],
     ['quiet: they always did', 250, 250, []],
     ['quiet: they are a second apart', 1000, 1001, []],
   ])('a key that the view rounds: %s', async (_, olderStep, step, expected) => {
     const at = ['DateTime', "toDateTime(intDiv(JSONExtractInt(message, 'ms'), 1000))"];
     await lab.flow({ meter: 'String', at }, { engine: 'ReplacingMergeTree ORDER BY (meter, at)' });
     const events = (from, by) => times(120, (n) => ({ meter: 'm', ms: 1000 * from + n * by }));
-    await lab.load(events(NOW - 200_000, olderStep), { loadedAt: 'now() - 200000 + n' });
-    await lab.load(events(NOW - 1000, step));
+    await lab.load(events(NOW - 100_000, olderStep), { loadedAt: 'now() - 100000' });
+    await lab.load(events(NOW - 1000, step), { loadedAt: 'now() - 80000 + n % 120 * 600' });
     const [flow] = (await check(lab.asReader())).flows;
     expect([flow.status, (flow.doubts ?? []).map(({ question }) => question)]).toEqual(['ok', expected]);
+  });
+
+  test('quiet: a daily key whose rows always merged, but hours apart', async () => {
+    const day = ['Date', "toDate(toDateTime(JSONExtractInt(message, 'at'), 'UTC'))"];
+    await lab.flow({ meter: 'Int64', day }, { engine: 'ReplacingMergeTree ORDER BY (meter, day)' });
+    await lab.sql(`INSERT INTO raw.events SELECT concat('{"meter":', toString(number % 1000), ',"at":', toString(at), '}'),
+      'events', 0, number, at, at FROM (SELECT number, toUInt32(${NOW} - 181000 + number * 20) AS at FROM numbers(9000))`);
+    const [flow] = (await check(lab.asReader())).flows;
+    expect([flow.status, flow.doubts ?? []]).toEqual(['ok', []]);
   });
 
   test('elements of a list whose key is missing, in a sample', async () => {

@@ -12,6 +12,8 @@ const MESSAGES_A_RANGE = 500;
 const ROWS_A_SPAN = 20_000;
 /** Messages with one load time are read all or not at all, so a batch of this size is passed over. */
 const LARGEST_BATCH = 200_000;
+/** The time just before the window is read whole only up to about so many messages. */
+const MOST_IN_EVE = 250_000;
 
 /** How much of the past the sample shows. */
 export interface Coverage {
@@ -32,6 +34,8 @@ export interface Older {
   /** Those that the view's filter admits. */
   readonly admitted: Scan;
   readonly coverage: Coverage;
+  /** Every admitted message of as long a time as the window, just before it; `null` where those may be too many. */
+  readonly eve: Scan | null;
 }
 
 /** The oldest messages of a range. */
@@ -57,6 +61,8 @@ interface WindowFacts {
   readonly isAll: boolean;
 }
 
+const rateOf = ({ times, stride, first, last }: Span): number => (times.length * stride) / (last - first);
+
 /** `edges` are the times at which the periods start. */
 function coverageOf(spans: readonly Span[], edges: readonly number[], { periodSeconds }: WindowFacts): Coverage {
   const periods = edges.flatMap((edge) =>
@@ -66,7 +72,7 @@ function coverageOf(spans: readonly Span[], edges: readonly number[], { periodSe
   return {
     isWhole: spans.every(({ isAll, stride }) => isAll && stride === 1),
     looks: periods.map((one) => (one.isAll || isLong(one) ? Infinity : Number(one.edge === one.first))),
-    rates: periods.map((one) => (isLong(one) ? (one.times.length * one.stride) / (one.last - one.first) : null)),
+    rates: periods.map((one) => (isLong(one) ? rateOf(one) : null)),
   };
 }
 
@@ -131,7 +137,11 @@ export class History {
     const edges = [...new Set([...spans.map(({ first }) => first), ...even.flat()])].sort((one, other) => one - other);
     const period = `arrayCount(_drift_edge -> ${all.time} >= _drift_edge, [${edges}]) - 1`;
     const received = all.where(picks.join(' OR ')).slicedBy(`${all.slice} + ${period}`);
-    return { received, admitted: this.admittedOf(received), coverage: coverageOf(spans, edges, window) };
+    const coverage = coverageOf(spans, edges, window);
+    const seconds = SLICE_SIZES.period * window.periodSeconds;
+    const isSmall = spans.every((span) => span.isAll || rateOf(span) * seconds <= MOST_IN_EVE);
+    const eve = isSmall ? this.admittedOf(all.where(this.between(window.start - seconds, window.start))) : null;
+    return { received, admitted: this.admittedOf(received), coverage, eve };
   }
 
   /** `null` where there are no older messages, or the server cannot answer, as where today's view throws on them. */

@@ -14,6 +14,24 @@ export interface RoundedKey {
   readonly rows: number;
 }
 
+interface Merges {
+  /** The rows with different values, and those among them that merge into another. */
+  readonly total: number;
+  readonly merged: number;
+}
+
+/** Merges are new where their share has grown by more than this factor. */
+const GROWTH = 10;
+/** Fewer older rows than this give no share to go by. */
+const LEAST_OLDER = 100;
+
+/** The sample is thinned, so it shows that rows merged but not how often. That takes the whole time before the window. */
+function isUsual(now: Merges, [sample, eve]: readonly Merges[]): boolean {
+  const merging = [sample, eve].flatMap((one) => (one && one.merged > 0 ? one : []));
+  if (!eve || eve.total < LEAST_OLDER) return merging.length > 0;
+  return merging.some(({ merged, total }) => (GROWTH * (merged + 1)) / total >= now.merged / now.total);
+}
+
 /** The columns of the sorting key that can be the same for different values, with SQL for those values. */
 function roundedColumns(branch: BranchRows): Map<string, string[]> {
   const rounded = new Map<string, string[]>();
@@ -38,13 +56,14 @@ export async function measureRoundedKey(branch: BranchRows, history: History): P
   // A number is the same with quotes and without.
   const values = [...rounded.values()].flat().map((raw) => `replaceAll(${raw}, '"', '')`);
   const row = `arrayJoin(${perRow(`[(${key}, cityHash64(${values}))]`, branch.enclosures)}) AS _drift_row`;
-  const countMerged = async (scan: Scan): Promise<number> => {
-    const [found] = await scan.rows<{ merged: number }>(
-      `SELECT toFloat64(uniqExact(_drift_row) - uniqExact(_drift_row.1)) AS merged FROM (${scan.select(row)})`,
-    );
-    return found?.merged ?? 0;
-  };
-  const rows = await countMerged(branch.scan);
-  if (rows === 0 || (await history.query(({ admitted }) => countMerged(admitted)))) return [];
-  return [{ columns: [...rounded.keys()], rows }];
+  const counting = (scan: Scan, nth = 0): string =>
+    `SELECT ${nth} AS nth, toFloat64(uniqExact(_drift_row)) AS total, total - uniqExact(_drift_row.1) AS merged FROM (${scan.select(row)})`;
+  const [now] = await branch.scan.rows<Merges>(counting(branch.scan));
+  if (!now || now.merged === 0) return [];
+  const older = await history.query(({ admitted, eve }) =>
+    admitted.rows<Merges>(
+      `SELECT * FROM (${[admitted, ...(eve ? [eve] : [])].map(counting).join(' UNION ALL ')}) ORDER BY nth`,
+    ),
+  );
+  return isUsual(now, older ?? []) ? [] : [{ columns: [...rounded.keys()], rows: now.merged }];
 }
