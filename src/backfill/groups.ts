@@ -6,7 +6,7 @@ import { storedColumns } from '../model/table.js';
 import { quoteString, quoteTable } from '../sql/quote.js';
 import { castTo, typed, type Values, without } from './columns.js';
 import { keyColumn, type Merging } from './merging.js';
-import { asNumber, differsFrom, type IntegerColumn } from './misfits.js';
+import { asNumber, type BoundedColumn, differsFrom } from './misfits.js';
 import { type Condition, where } from './replay.js';
 import { aliasOf, itemsOf, STORED_AGE, storedValue, unexpired } from './rows.js';
 import { partitionIdOf } from './storage.js';
@@ -18,7 +18,7 @@ export interface GroupSide {
   readonly name: SideName;
   readonly from: string;
   readonly values: Values;
-  /** For `Merging.integers`: what the view gives, before it is converted to the column's type. */
+  /** For `Merging.bounded`: what the view gives, before it is converted to the column's type. */
   readonly given?: Values | undefined;
   readonly filter: readonly Condition[];
 }
@@ -118,9 +118,9 @@ function rowsOfGroup({ countsRows, engine, measures }: Merging, merged: Values):
   return `toUInt64(${sums.join(' OR ') || 1})`;
 }
 
-/** SQL for the names of the integer columns that cannot hold a group's values, or their sum. */
+/** SQL for the names of the columns that cannot hold a group's values, or their sum. */
 function misfitsOf(merging: Merging, value: Values, merged: Values): string {
-  const names = merging.integers.map((one) => {
+  const names = merging.bounded.map((one) => {
     const { column } = one;
     const isSum = measureOf(merging, column)?.aggregate.startsWith('sum');
     const ofRows = `max(${differsFrom(one, value(column), givenOf(merging, one))})`;
@@ -130,7 +130,7 @@ function misfitsOf(merging: Merging, value: Values, merged: Values): string {
   return `arrayFilter(misfit -> misfit != '', [${["''", ...names].join(', ')}])`;
 }
 
-const givenOf = ({ table }: Merging, { column }: IntegerColumn): string => aliasOf(table, column, 'given');
+const givenOf = ({ table }: Merging, { column }: BoundedColumn): string => aliasOf(table, column, 'given');
 
 /**
  * A row for each group by these keys, with its `totalOf` and `resultOf` each column, and:
@@ -150,7 +150,7 @@ export function groupsOf(grouping: Grouping, keys = grouping.merging.keys): stri
       `materialize('${name}') AS _drift_side`,
       `(${age.join(', ')}) AS _drift_age`,
       ...itemsOf(merging, columns, values),
-      ...merging.integers.map((one) => `${asNumber(given?.(one.column) ?? "''")} AS ${givenOf(merging, one)}`),
+      ...merging.bounded.map((one) => `${asNumber(one, given?.(one.column) ?? "''")} AS ${givenOf(merging, one)}`),
     ];
     return `SELECT ${items.join(', ')}\nFROM ${from}${where(...filter, ...unexpired(merging, values))}`;
   });

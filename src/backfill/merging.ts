@@ -7,8 +7,8 @@ import { type Column, findColumn, storedColumns, type Table } from '../model/tab
 import { keyParts } from '../sql/definition.js';
 import { quoteName } from '../sql/quote.js';
 import { familyOf, isNumeric, isTemporal, parseType } from '../sql/types.js';
-import { without } from './columns.js';
-import { type IntegerColumn, integerColumns } from './misfits.js';
+import { namesOf, without } from './columns.js';
+import { type BoundedColumn, boundedColumns } from './misfits.js';
 import { Refusal } from './refusal.js';
 import type { Storage } from './storage.js';
 
@@ -24,12 +24,14 @@ export interface Measure {
 export interface Merging extends Storage {
   /** Expressions over the table's columns, in which the rows of a group agree. */
   readonly keys: readonly string[];
+  /** A row gives the same key each time, which one from a dictionary or a join need not. */
+  readonly hasSteadyKeys: boolean;
   readonly measures: readonly Measure[];
   /** The columns by which two groups are known to be made of the same rows. */
   readonly compared: readonly Column[];
   /** They say when the row was made, or are random, so no replay gives them again. */
   readonly stamps: readonly Column[];
-  readonly integers: readonly IntegerColumn[];
+  readonly bounded: readonly BoundedColumn[];
   /** Nothing adds up: a group is a number of equal rows. */
   readonly countsRows: boolean;
   /** A time among the keys, by which the groups of some days can be told from the rest. */
@@ -137,13 +139,15 @@ export function mergingOf(storage: Storage, readings: readonly ViewReading[]): M
   const isVouched = measures.some(({ aggregate }) => ADDITIVE.test(aggregate));
   const compared = measures.filter(({ aggregate }) => !isVouched || ORDERLESS.test(aggregate));
   const times = keys.flatMap((key) => keyColumn(table, key) ?? []).filter(({ type }) => isTemporal(parseType(type)));
+  const keyNames = namesOf(columnsIn(table, ...keys));
   return {
     ...storage,
     keys: [...new Set(keys)],
+    hasSteadyKeys: outputs.every(({ name, term }) => term.isDeterministic || !keyNames.includes(name)),
     measures,
     compared: replacing ? without(columns, columnsIn(table, ...keys)) : compared.map(({ column }) => column),
     stamps,
-    integers: integerColumns(without(fedColumns(table, outputs), stamps), outputs),
+    bounded: boundedColumns(without(fedColumns(table, outputs), stamps), outputs),
     countsRows: isPlain && measures.length === 0,
     timeKey: times.find(({ inPartitionKey }) => inPartitionKey) ?? times[0],
   };

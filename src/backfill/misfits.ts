@@ -1,38 +1,56 @@
-// Integer columns that are too narrow for what a view gives them. An insert wraps or cuts such a value without a word.
+// Columns that are too narrow for what a view gives them. An insert wraps or cuts such a value without a word.
 import { whyPinned } from '../catalog/rebuilds.js';
 import type { Output } from '../check/view/read-view.js';
-import { effective, type Term } from '../check/view/term.js';
+import { effective, type SourceColumn, type Term } from '../check/view/term.js';
 import type { Column, Table } from '../model/table.js';
 import { listSome } from '../model/text.js';
 
-export interface IntegerColumn {
+export interface BoundedColumn {
   readonly column: Column;
-  /** The view hands values on, or adds them up. One that computes may mean its fraction to be cut. */
-  readonly isHandedOn: boolean;
+  /** What stands for a value: the number itself, a time's year, or the sum of a list. */
+  readonly gauge: 'number' | 'year' | 'sum';
+  /** The least difference in that which is a loss. */
+  readonly least: number;
 }
 
-function handsOn(term: Term): boolean {
+/** The column whose values the term hands on, or adds up. */
+function handedOn(term: Term): SourceColumn | undefined {
   const one = effective(term);
-  if (one.kind !== 'call') return one.kind === 'column';
-  return /^(sum|min|max|any|anyLast)(If)?$/i.test(one.name) && !!one.args[0] && handsOn(one.args[0]);
+  if (one.kind !== 'call') return one.kind === 'column' ? one : undefined;
+  return /^(sum|min|max|any|anyLast)(If)?$/i.test(one.name) && one.args[0] ? handedOn(one.args[0]) : undefined;
 }
 
-/** A computed value of 64 bits is left out: a hash is often stored with the other sign, and loses nothing by it. */
-export const integerColumns = (fed: readonly Column[], outputs: readonly Output[]): IntegerColumn[] =>
-  fed.flatMap((column) => {
-    const bits = /^(?:(?:Nullable|LowCardinality)\(|SimpleAggregateFunction\(\w+, )*U?Int(\d+)\)*$/.exec(
-      column.type,
-    )?.[1];
-    const isHandedOn = outputs.some(({ name, term }) => name === column.name && handsOn(term));
-    return bits && (isHandedOn || Number(bits) < 64) ? { column, isHandedOn } : [];
+const unwrapped = (type: string): string =>
+  type.replace(/^(?:(?:Nullable|LowCardinality)\(|SimpleAggregateFunction\(\w+, )*/, '');
+
+export const boundedColumns = (fed: readonly Column[], outputs: readonly Output[]): BoundedColumn[] =>
+  fed.flatMap((column): BoundedColumn | [] => {
+    const type = unwrapped(column.type);
+    const [input] = outputs.flatMap(({ name, term }) => (name === column.name && handedOn(term)) || []);
+    const bits = Number(/^U?Int(\d+)/.exec(type)?.[1]);
+    // A view that computes may mean its fraction to be cut. And a hash of 64 bits loses nothing by the other sign.
+    if (!input) return bits < 64 ? { column, gauge: 'number', least: 1 } : [];
+    // A float is put into a Decimal in order to be cut.
+    if (bits || [type, unwrapped(input.type)].every((one) => one.startsWith('Decimal')))
+      return { column, gauge: 'number', least: 1e-6 };
+    // Another time zone can make it the next year.
+    if (type.startsWith('Date')) return { column, gauge: 'year', least: 2 };
+    return /^Array\((Nullable\()?U?Int/.test(type) ? { column, gauge: 'sum', least: 1e-6 } : [];
   });
 
-/** SQL for a value of any type as a float, or NULL where it is no number. */
-export const asNumber = (sql: string): string => `toFloat64OrNull(toString(${sql}))`;
+/** SQL for the float that stands for a value of any type, or NULL where none does. */
+export function asNumber({ gauge }: BoundedColumn, sql: string): string {
+  const text = `ifNull(toString(${sql}), '')`;
+  if (gauge === 'number') return `toFloat64OrNull(${text})`;
+  if (gauge === 'year') return `toFloat64OrNull(extract(${text}, '^([0-9]{4})-'))`;
+  return `if(${text} = '', NULL, arraySum(arrayMap(_drift_item -> toFloat64OrZero(_drift_item), extractAll(${text}, '[-0-9.e]+'))))`;
+}
 
 /** SQL for whether a column holds something else than the number that it was given. */
-export const differsFrom = ({ isHandedOn }: IntegerColumn, held: string, given: string): string =>
-  `ifNull(abs(toFloat64(${held}) - ${given}) >= greatest(${isHandedOn ? 1e-6 : 1}, 1e-9 * abs(${given})), 0)`;
+export function differsFrom(one: BoundedColumn, held: string, given: string): string {
+  const number = one.gauge === 'number' ? `toFloat64(${held})` : asNumber(one, held);
+  return `ifNull(abs(${number} - ${given}) >= greatest(${one.least}, 1e-9 * abs(${given})), 0)`;
+}
 
 export function tooNarrow(table: Table, names: readonly string[]): string {
   const pinned = names.find((name) => whyPinned(table, name));

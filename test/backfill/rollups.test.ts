@@ -204,15 +204,19 @@ test.each([
 });
 
 test('--skip-dependents leaves a rollup stale, and --overwrite finishes it', async () => {
-  await wrappedHistory();
+  await wrappedHistory(async () => {
+    await addDaily(lab);
+    const keyed = '(points Int64, n UInt64) ENGINE = SummingMergeTree ORDER BY points';
+    await addRollup(lab, 'keyed', keyed, 'SELECT points, 1 AS n FROM lake.events');
+  });
   expect((await command('--skip-dependents')).stdout).toMatch(/lake.daily keeps its old values/);
   expect(await totals(lab)).toBe(WRONG);
   expect(await command()).toMatchObject({
     code: 2,
-    stderr: expect.stringMatching(/as many rows.*--overwrite lake.daily/),
+    stderr: expect.stringMatching(/as many rows.*--overwrite lake.daily.*\n.*--overwrite lake.keyed/),
   });
-  expect((await command('--overwrite', 'lake.daily')).code).toBe(0);
-  expect(await totals(lab)).toBe(RIGHT);
+  expect((await command('--overwrite', 'lake.daily', '--overwrite', 'lake.keyed')).code).toBe(0);
+  expect([await totals(lab), await lab.sql('SELECT sum(points * n) FROM lake.keyed')]).toEqual([RIGHT, '5580']);
 });
 
 test('a rollup whose column is too narrow for the mended values is left, until that is widened', async () => {
@@ -250,6 +254,27 @@ test('a rollup whose column is too narrow for the mended values is left, until t
   await mutateIn(lab, 'lake.summed', 'MODIFY COLUMN points Int64');
   await command('--overwrite', 'lake.summed');
   expect(await lab.sql('SELECT sum(points) FROM lake.summed')).toBe('55800');
+});
+
+test('a date, a Decimal or a list that a rollup would wrap or cut is not written', async () => {
+  const read = (key, type) => `JSONExtract(message, '${key}', '${type}')`;
+  const columns = {
+    born: ['Date32', 'Date', "toDate32(JSONExtractString(message, 'born'))"],
+    price: ['Decimal(18, 4)', 'Decimal(18, 2)', read('price', 'Decimal(18, 4)')],
+    sizes: ['Array(Int64)', 'Array(UInt8)', read('sizes', 'Array(Int64)')],
+  };
+  const each = Object.entries(columns);
+  await lab.flow({ id: 'Int64', ...Object.fromEntries(each.map(([name, [wide]]) => [name, [wide, null]])) });
+  for (const [name, [, narrow]] of each)
+    await addRollup(lab, name, `(${name} ${narrow}) ENGINE = MergeTree ORDER BY ()`, `SELECT ${name} FROM lake.events`);
+  const all = `(${each.map(([name, [wide]]) => `${name} ${wide}`)}) ENGINE = MergeTree ORDER BY ()`;
+  await addRollup(lab, 'wide', all, 'SELECT born, price, sizes FROM lake.events');
+  await lab.load([{ id: 1, born: '1966-03-04', price: 0.125, sizes: [1, 300] }], { loadedAt: MAY });
+  await editView(lab, 'SELECT', `SELECT ${each.map(([name, [, , sql]]) => `${sql} AS ${name}`)},`);
+  const { code, stderr } = await command();
+  const left = [...stderr.matchAll(/the type of (\w+) cannot hold/g)].map(([, name]) => name);
+  expect([code, left.sort()]).toEqual([2, Object.keys(columns)]);
+  expect(await lab.sql('SELECT * FROM lake.wide')).toBe('1966-03-04\t0.125\t[1,300]');
 });
 
 test("--overwrite spares the day of which the target's TTL has deleted a part", async () => {

@@ -70,10 +70,10 @@ function sidesOf({ merging, written, isOverwritten }: RollupJob, { ids, days }: 
     isOverwritten
       ? [timeKey && `(${day} IN (0, ${days.join(', ')}) OR ${day} >= ${FAR_FUTURE})`]
       : [onDays, isInPartitions(ids, id)];
-  const integers = merging.integers.map(({ column }) => column);
+  const bounded = merging.bounded.map(({ column }) => column);
   const replayed = (name: 'old' | 'new'): GroupSide => ({
     name,
-    from: `(\n${written[name](storedColumns(table), integers)}\n)`,
+    from: `(\n${written[name](storedColumns(table), bounded)}\n)`,
     values: storedValue,
     given: (column) => givenValue(table, column),
     filter: wanted(partitionIdOf(table, storedValue)),
@@ -146,7 +146,7 @@ FROM (\n${judgedGroups(job, scope)}\n) WHERE is_changed OR notEmpty(too_narrow)$
 export interface GroupTally {
   /** They hold other totals. */
   readonly foreign: number;
-  /** Of those, the ones in which a count or a sum agrees, as where only values have changed since. */
+  /** Of those, the ones in which a count or a sum agrees, alone or over their day: only values or keys have changed. */
   readonly outdated: number;
   readonly spared: number;
   readonly narrow: readonly string[];
@@ -156,15 +156,19 @@ export function tallyGroups(connection: Connection, job: RollupJob, scope: Scope
   const { merging } = job;
   const agreeing = merging.measures
     .filter(({ aggregate }) => ADDITIVE.test(aggregate))
-    .map(
-      ({ column }) =>
-        `(${isSameTotal(merging, column, ['stored', 'old'])} AND NOT ${isBlankText(totalOf(merging, 'old', column))})`,
-    );
+    .flatMap(({ column }) => {
+      const inGroup = `(${isSameTotal(merging, column, ['stored', 'old'])} AND NOT ${isBlankText(totalOf(merging, 'old', column))})`;
+      if (!merging.hasSteadyKeys) return inGroup;
+      const [stored, old] = (['stored', 'old'] as const).map(
+        (side) => `sumIf(toFloat64OrZero(${totalOf(merging, side, column)}), is_foreign) OVER (PARTITION BY day)`,
+      );
+      return [inGroup, `abs(${stored} - ${old}) < 1e-10 * abs(${old})`];
+    });
   const count = (condition: string): string => `toFloat64(countIf(${condition}))`;
   return oneRow<GroupTally>(
     connection,
     `SELECT ${count(HOLDS_OTHER_TOTALS)} AS \`foreign\`, ${count('is_spared')} AS spared,
-    ${count(`is_foreign AND (${agreeing.join(' OR ') || 0})`)} AS outdated, arraySort(groupUniqArrayArray(too_narrow)) AS narrow
-FROM (\n${judgedGroups(job, scope)}\n)`,
+    ${count('is_foreign AND agrees')} AS outdated, arraySort(groupUniqArrayArray(too_narrow)) AS narrow
+FROM (SELECT *, ${agreeing.join(' OR ') || 0} AS agrees FROM (\n${judgedGroups(job, scope)}\n))`,
   );
 }

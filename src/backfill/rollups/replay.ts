@@ -4,7 +4,6 @@ import type { Column, Table, TableName } from '../../model/table.js';
 import { quoteName, quoteTable } from '../../sql/quote.js';
 import { isInPartitions } from '../job.js';
 import { fedColumns } from '../merging.js';
-import { asNumber } from '../misfits.js';
 import { replay, where } from '../replay.js';
 import { aliasOf, type Rows, replayedValues, rowsIn, storedValue, unexpired } from '../rows.js';
 import type { Storage } from '../storage.js';
@@ -13,7 +12,7 @@ import type { Feed, Rollup } from './rollups.js';
 /** Gives a SELECT of these columns under their own names. A view's rows also have a `givenValue` for each of `given`. */
 type NamedRows = (columns: readonly Column[], given?: readonly Column[]) => string;
 
-/** SQL for what the view gives a column, as a number. */
+/** SQL for what the view gives a column, as text. */
 export const givenValue = (table: Table, column: Column): string => aliasOf(table, column, '_drift_given');
 
 /** A table before the swap and after it. */
@@ -85,7 +84,7 @@ export function writtenVersions({ table, feeds }: Rollup, versionsOf: (parent: T
       ];
       const inner = [
         ...columns.map((column) => `${value(column)} AS ${aliasOf(table, column)}`),
-        ...given.map((one) => `${asNumber(fed.includes(one) ? storedValue(one) : "''")} AS ${givenValue(table, one)}`),
+        ...given.map((one) => `toString(${fed.includes(one) ? storedValue(one) : "''"}) AS ${givenValue(table, one)}`),
       ];
       return `SELECT ${listOf(outer)}\nFROM (SELECT ${listOf(inner)} FROM ${from})`;
     };
