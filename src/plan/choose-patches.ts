@@ -1,3 +1,4 @@
+import { withFollowers } from '../backfill/merging.js';
 import type { Evidence, Measurement } from '../check/measure/evidence.js';
 import type { Loss, ReplayResult } from '../check/measure/loss/replay.js';
 import { tryFlow } from '../check/measure/trial.js';
@@ -44,11 +45,24 @@ function meetsGoal({ output, path, goal }: Fix, { losses, throws }: ReplayResult
   return goal === 'runs' || !losses.some((loss) => isOwn(loss) && isBad(loss));
 }
 
+/** The outputs that the target's defaults make from those of these fixes. */
+export function followersOf({ flow, reading }: Evidence, fixes: readonly Fix[]): string[] {
+  const defaults = reading.outputs.flatMap(({ isDefault, column }) => (isDefault && column) || []);
+  return flow.target.columns
+    .filter(({ name }) => fixes.some(({ output }) => output === name))
+    .flatMap((column) => withFollowers(flow.target, [column], defaults).slice(1))
+    .map(({ name }) => name);
+}
+
 /** Whether an output that no fix is about has come to harm, through an alias that it shares. */
-function harmsOthers(fixes: readonly Fix[], before: ReplayResult, after: ReplayResult): boolean {
+function harmsOthers(fixes: readonly Fix[], before: Evidence, after: ReplayResult): boolean {
+  const followers = followersOf(before, fixes);
+  // A follower that had a loss may now show another, and gets a turn of its own for that.
+  const placeOf = ({ output, read }: Loss): string =>
+    followers.includes(output.name) ? 'anywhere' : pathId(read?.field.origins[0]?.path ?? []);
   const problems = ({ losses, throws }: ReplayResult): (readonly [string, string])[] => [
     ...throws.map(({ output }) => [output.name, ''] as const),
-    ...losses.map(({ output, read }) => [output.name, pathId(read?.field.origins[0]?.path ?? [])] as const),
+    ...losses.map((loss) => [loss.output.name, placeOf(loss)] as const),
   ];
   const known = new Set(problems(before).map((problem) => problem.join()));
   const isOwned = (name: string): boolean => fixes.some(({ output }) => output === name);

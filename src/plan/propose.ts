@@ -16,7 +16,7 @@ import { nodeAt } from '../model/profile.js';
 import { formatRemedy } from '../model/remedy.js';
 import { quoteString } from '../sql/quote.js';
 import { formatType, type SqlType } from '../sql/types.js';
-import { choosePatches, type Veto } from './choose-patches.js';
+import { choosePatches, followersOf, type Veto } from './choose-patches.js';
 import { parsedFormatOf, schemaCautions } from './fixes/declared.js';
 import { lossFixes } from './fixes/losses.js';
 import { newFieldFixes } from './fixes/new-fields.js';
@@ -83,26 +83,35 @@ async function withServerTypes(requests: Requests, scan: Scan): Promise<Requests
   };
 }
 
+/**
+ * An output has two turns, since a value that now survives its extraction may still not fit its column. A default waits
+ * for the columns that it is made from: it mostly comes right with them, and its own patch would edit their extraction.
+ */
+function* lossFixers(isLeft: (fix: Fix) => boolean): Generator<Fixer> {
+  const turns: string[] = [];
+  let due: Fix[] = [];
+  const hasTurn = (fix: Fix): boolean => !isLeft(fix) && turns.filter((output) => output === fix.output).length < 2;
+  do {
+    yield ({ evidence, schema }) => {
+      const open = lossFixes(evidence, schema?.evidence).filter(hasTurn);
+      const waiting = followersOf(evidence, open);
+      due = open.filter(({ output }) => !waiting.includes(output));
+      turns.push(...new Set(due.map(({ output }) => output)));
+      return due;
+    };
+  } while (due.length > 0);
+}
+
 /** The fixers, in the order to run them. `isLeft` says whether an earlier one has left a column to a person. */
-function fixersFor(requests: Requests, isLeft: (fix: Fix) => boolean): Fixer[] {
-  const fixLosses: Fixer = ({ evidence, schema }) =>
-    lossFixes(evidence, schema?.evidence).filter((fix) => !isLeft(fix));
-  return [
-    ({ evidence }) => retypeFixes(evidence, requests.retype),
-    // Renames go one at a time, since two of them can edit one expression.
-    ...requests.rename.map(
-      (renaming): Fixer =>
-        ({ evidence }) =>
-          renameFixes(evidence, [renaming]),
-    ),
-    fixUnstored,
-    ({ evidence, schema }) => throwFixes(evidence, schema?.evidence),
-    ({ evidence, schema }) => typedTableFixes(evidence, schema?.evidence),
-    fixLosses,
-    // A value that now survives its extraction may still not fit its column.
-    fixLosses,
-    ({ evidence, schema }) => newFieldFixes(withSchemaPaths(evidence, schema?.evidence), requests),
-  ];
+function* fixersFor(requests: Requests, isLeft: (fix: Fix) => boolean): Generator<Fixer> {
+  yield ({ evidence }) => retypeFixes(evidence, requests.retype);
+  // Renames go one at a time, since two of them can edit one expression.
+  for (const renaming of requests.rename) yield ({ evidence }) => renameFixes(evidence, [renaming]);
+  yield fixUnstored;
+  yield ({ evidence, schema }) => throwFixes(evidence, schema?.evidence);
+  yield ({ evidence, schema }) => typedTableFixes(evidence, schema?.evidence);
+  yield* lossFixers(isLeft);
+  yield ({ evidence, schema }) => newFieldFixes(withSchemaPaths(evidence, schema?.evidence), requests);
 }
 
 /** The warnings and errors of the rules that have no fixer. */

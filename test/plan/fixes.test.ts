@@ -90,6 +90,18 @@ test.each(Object.entries(LOSSES))('%s', async (_, [column, values, type, expecte
   expect((await lab.check()).summary).toEqual([]);
 });
 
+test('columns that are made from a wrapped one follow it, and are mended only for a loss of their own', async () => {
+  await lab.flow({ v: ['Int8', "JSONExtractInt(message, 'v')"] });
+  await lab.sql(`ALTER TABLE lake.events ADD COLUMN label String DEFAULT toString(v),
+    ADD COLUMN is_debt UInt8 MATERIALIZED v < 0, ADD COLUMN twice Int8 MATERIALIZED v * 2`);
+  await lab.load([{ v: 200 }]);
+  expect((await lab.mend()).stdout).not.toMatch(/to a person/);
+  await lab.load([{ v: 300 }, {}]);
+  expect(await lab.sql('SELECT v, label, is_debt, twice FROM lake.events WHERE v >= 0 ORDER BY v')).toBe(
+    '0\t0\t0\t0\n300\t300\t0\t600',
+  );
+});
+
 /** The column, a value that passes and one that throws. */
 const THROWS = {
   'a cast': [['Int32', `CAST(${TEXT}, 'Int32')`], '"4"', '"four"'],
