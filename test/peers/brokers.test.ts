@@ -43,7 +43,8 @@ test.each([
   ['none', 'SASL without TLS', 'clear', login({ KAFKA_SECURITY_PROTOCOL: 'SASL_PLAINTEXT' })],
   ['none', 'another group prefix', 'sasl', login({ KAFKA_SASL_USERNAME: 'team', KAFKA_GROUP_PREFIX: 'team-' })],
 ])('batches with the codec %s are read whole, with %s', async (codec, _, listener, env) => {
-  expect(await checkTopic(`open-${codec}`, listener, env)).toMatchObject({ fields: ['kept 5000'], notes: [] });
+  const { problem, fields, notes } = await checkTopic(`open-${codec}`, listener, env);
+  expect({ fields, notes }, problem).toEqual({ fields: ['kept 5000'], notes: [] });
 });
 
 test.each([

@@ -2,6 +2,7 @@
 import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { Kafka, logLevel } from 'kafkajs';
 import { COMPOSE, fetchPeers, RUNNERS, run, WHEELS } from './fetch.js';
 import { startKafka } from './kafka.js';
 import { openWheel } from './wheel.js';
@@ -25,6 +26,14 @@ async function moduleVersion(program, name) {
   return new RegExp(`/${name}/v\\d\\s+(\\S+)`).exec(modules)[1];
 }
 
+/** A new broker creates the topic of its groups when it is first asked for one, which is slow on a busy machine. */
+async function awaitCoordinator(broker) {
+  const retry = { retries: 60, maxRetryTime: 1000 };
+  const admin = new Kafka({ brokers: [broker], logLevel: logLevel.NOTHING, retry }).admin({ retry });
+  await admin.connect();
+  await admin.fetchOffsets({ groupId: 'first' }).finally(() => admin.disconnect());
+}
+
 export default async function setup(project) {
   console.log('Fetching the peers that .peers/ lacks');
   await fetchPeers();
@@ -35,6 +44,7 @@ export default async function setup(project) {
   console.log('Docker Compose', /docker-compose-([\d.]+)/.exec(readdirSync(join(COMPOSE, 'conda-meta')).join())[1]);
   const { version, addresses, certificates, stop } = await startKafka();
   console.log('Apache Kafka', version);
+  await awaitCoordinator(addresses.plain);
   project.provide('kafka', { addresses, certificates });
   return stop;
 }

@@ -6,7 +6,8 @@ import { DriftError, messageOf } from '../../model/error.js';
 import { registerCodecs } from './codecs.js';
 import { kafkaSettings } from './settings.js';
 
-export const RETRY = { retries: 2, initialRetryTime: 100, maxRetryTime: 500 } as const;
+/** A group's coordinator can take a few seconds to appear, as after a broker's start. */
+export const RETRY = { retries: 6, initialRetryTime: 100, maxRetryTime: 500 } as const;
 
 /** An error and what caused it, outermost first. */
 export function causesOf(error: unknown): (Error & { readonly type?: string })[] {
@@ -43,7 +44,7 @@ export class KafkaClient {
       ...settings,
       clientId: 'drift',
       logLevel: kafkajs.logLevel.NOTHING,
-      connectionTimeout: 3000,
+      connectionTimeout: 8000,
       retry: RETRY,
       socketFactory: this.openSocket,
     });
