@@ -31,6 +31,10 @@ export const TABLE = 'table';
 const HEAD_BYTES = 64 * 1024;
 const OPEN_OBJECT = 0x7b;
 const GZIP_MAGIC = '\x1f\x8b';
+const ESCAPE = '\x1b';
+/** As `jq -C` writes them, from the file's first byte on. */
+const COLOUR = new RegExp(`${ESCAPE}\\[[\\d;]*m`, 'g');
+const LONGEST_COLOUR = 32;
 export const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
 /** The counts of columns and rows, and the first column's name and type, each after its length. */
 const NATIVE_START =
@@ -82,6 +86,18 @@ async function* withLineFeeds(chunks: AsyncIterable<Buffer>): AsyncIterable<Uint
   for await (const chunk of chunks) yield chunk.map((byte) => (byte === CR ? LF : byte));
 }
 
+/** A code can lie across two chunks, so one that may be unfinished waits for the next. */
+async function* withoutColours(chunks: AsyncIterable<Buffer>): AsyncIterable<Uint8Array> {
+  let waiting = '';
+  for await (const chunk of chunks) {
+    const text = (waiting + chunk.toString('latin1')).replace(COLOUR, '');
+    const start = text.indexOf(ESCAPE, text.length - LONGEST_COLOUR);
+    waiting = start < 0 ? '' : text.slice(start);
+    yield Buffer.from(start < 0 ? text : text.slice(0, start), 'latin1');
+  }
+  yield Buffer.from(waiting, 'latin1');
+}
+
 /** The first `count` lines are left empty, so that the others keep their numbers. */
 async function* withoutFirstLines(chunks: AsyncIterable<Buffer>, count: number): AsyncIterable<string | Uint8Array> {
   let left = count;
@@ -109,7 +125,9 @@ async function plainFile(file: string, folder: string, signal: AbortSignal | und
     await copy('decoded', (input) =>
       Readable.toWeb(input).pipeThrough(new TextDecoderStream(encoding, { fatal: true })),
     );
-  if (/^(?!PAR1)[^\0\n\r]*\r[^\0\n]+$/.test(await readHead(path))) await copy('lines', withLineFeeds);
+  const head = await readHead(path);
+  if (/^(?!PAR1)[^\0\n\r]*\r[^\0\n]+$/.test(head)) await copy('lines', withLineFeeds);
+  if (head.search(COLOUR) === 0) await copy('uncoloured', withoutColours);
   // A file's first line tells its format, so there it is not enough to pass over chatter while reading.
   const { length } = openingChatter(await readHead(path));
   if (length > 0) await copy('quiet', (input) => withoutFirstLines(input, length));

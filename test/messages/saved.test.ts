@@ -196,6 +196,15 @@ describe('a message that only looks like a wrapping stays whole', () => {
   });
 });
 
+test('the colours of jq -C are no part of the messages, wherever a chunk ends', async () => {
+  const paint = (code, text) => `\x1b[${code}m${text}\x1b[0m`;
+  const ids = Array.from({ length: 20_000 }, (_, id) => id);
+  const painted = ids.map(
+    (id) => `${paint('1;39', '{')}${paint('34;1', '"id"')}:${paint('0;39', id)}${paint('1;39', '}')}`,
+  );
+  expect(await messagesOf('s', lines(painted))).toEqual(ids.map((id) => `{"id":${id}}`));
+});
+
 describe('a table gives the rows of the clean one', () => {
   const CLEAN = 'id,name,price,paid\n1,voilà,2.5,true\n2,b,1234.75,false\n';
   const ROWS = ['{"id":1,"name":"voilà","price":2.5,"paid":true}', '{"id":2,"name":"b","price":1234.75,"paid":false}'];
@@ -215,6 +224,7 @@ describe('a table gives the rows of the clean one', () => {
     ['a count of rows', `${CLEAN}(2 rows)\n`],
     ['a footer', `${CLEAN}\nExported May 6, 2024\nConfidential\n`],
     ['a padded footer', `${CLEAN},,,\nSource: shop,,,\n`],
+    ['t and f', CLEAN.replace('true', 't').replace('false', 'f')],
     ['WAHR', semicolons.replace('true', 'WAHR').replace('false', 'FALSCH')],
     ['ИСТИНА', semicolons.replace('true', 'ИСТИНА').replace('false', 'ЛОЖЬ')],
     ['Swiss thousands', semicolons.replace('1234', "1'234")],
@@ -246,6 +256,8 @@ describe('a table gives the rows of the clean one', () => {
     ['id,name\n1,a\noops\n', ['{"id":1,"name":"a"}', 'oops']],
     ['name,id\nann,1\n\nbo li,\n', ['{"name":"ann","id":1}', '{"name":"bo li","id":null}']],
     ['id,name\n7d4,a\n\nfe2,\n', ['{"id":"7d4","name":"a"}', '{"id":"fe2","name":null}']],
+    ['id,price\n1,NULL\n2,"2,5"\n', ['{"id":1,"price":null}', '{"id":2,"price":2.5}']],
+    ['id,sex\n1,f\n2,m\n', ['{"id":1,"sex":"f"}', '{"id":2,"sex":"m"}']],
     ['name\nann\n', ['{"name":"ann"}']],
     ['id;ip\n1,5;10.100.200.100\n', ['{"id":1.5,"ip":"10.100.200.100"}']],
     ['id;list\n1;1,2\n2;1,2,3\n', ['{"id":1,"list":"1,2"}', '{"id":2,"list":"1,2,3"}']],

@@ -1,3 +1,4 @@
+import type { MessageFacts } from '../../messages/message-source.js';
 import { advice } from '../../model/remedy.js';
 import type { Cause } from '../measure/paths/malformed.js';
 import { rejectedRows } from './rejected-rows.js';
@@ -25,6 +26,12 @@ const CAUSES: Readonly<Record<Cause, readonly [what: string, fix: string]>> = {
   syntax: ['has a JSON syntax error', 'Find the producer.'],
 };
 
+/** A sample cannot show who put its messages in quotes. */
+function fixOf(cause: Cause, { hasStoredRows }: MessageFacts): string {
+  const [, fix] = CAUSES[cause];
+  return cause === 'encoded-twice' && !hasStoredRows ? `${fix} If jq wrote a sample so, give it -r.` : fix;
+}
+
 export const malformedMessage: Rule = {
   id: 'malformed-message',
   severity: 'warning',
@@ -40,7 +47,7 @@ export const malformedMessage: Rule = {
           tally,
           message: `${index === 0 ? 'the message' : document.column} ${CAUSES[cause][0]}`,
           detail: 'ClickHouse reads nothing from it, so every column gets its default',
-          fix: advice(CAUSES[cause][1]),
+          fix: advice(fixOf(cause, evidence.messages)),
         })),
     ),
   ],

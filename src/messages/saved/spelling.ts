@@ -29,6 +29,12 @@ const truthOf = (cell: string): string | undefined => TRUTHS.get(nameOf(cell));
 const holdsTruths = (cells: readonly string[]): boolean =>
   cells.filter(truthOf).length > cells.filter(Boolean).length / 2;
 
+/** PostgreSQL writes truth values as these letters. */
+const LETTERS: ReadonlyMap<string, string> = new Map(Object.entries({ t: 'true', f: 'false' }));
+
+/** Database tools write NULL where there is no value. */
+const orEmpty = (cell: string): string => (/^(NULL|null)$/.test(cell) ? '' : cell);
+
 const IPV4 = /^\d+(\.\d+){3}$/;
 
 /** The decimal marks with which a cell is a number. With both, as for 1,234, it is two different ones. */
@@ -46,15 +52,17 @@ function markShownBy(cells: readonly string[]): Mark | undefined {
 
 /** Gives a cell's plain spelling, or `null` for a number that the first rows leave open. */
 export function spellerFor(first: readonly Row[], width: number): (cell: string, column: number) => string | null {
-  const columns = Array.from({ length: width }, (_, index) => first.map(({ cells }) => cells[index] ?? ''));
+  const columns = Array.from({ length: width }, (_, index) => first.map(({ cells }) => orEmpty(cells[index] ?? '')));
   // Commas and points outside numbers make a column one of text, such as lists or addresses.
   const isNoNumber = (cell: string): boolean => /[,.]/.test(cell) && (marksOf(cell).length === 0 || IPV4.test(cell));
   const isText = columns.map((cells) => cells.some(isNoNumber));
   const ofFile = markShownBy(columns.filter((_, index) => !isText[index]).flat());
   const marks = columns.map(markShownBy);
   const isTruths = columns.map(holdsTruths);
-  return (cell, column) => {
-    const truth = isTruths[column] && truthOf(cell);
+  const isLetters = columns.map((cells) => cells.some(Boolean) && cells.every((cell) => !cell || LETTERS.has(cell)));
+  return (written, column) => {
+    const cell = orEmpty(written);
+    const truth = (isTruths[column] && truthOf(cell)) || (isLetters[column] && LETTERS.get(cell));
     if (truth) return truth;
     if (/^(true|false)$/i.test(cell)) return cell.toLowerCase();
     if (!isText[column] && GAPPED.test(cell)) return cell.replace(/[^\d.-]/g, '');
