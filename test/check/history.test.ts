@@ -53,6 +53,27 @@ function cases(columns, flow, table) {
   });
 }
 
+describe('a list that is read by position', () => {
+  const paid = (count) => always({ paid: times(count, () => ({ sum: 5 })) });
+  const grown = (count) => `? whether the view should take more of paid, which has grown in ${count} messages`;
+  const sum = (index) => `JSONExtractInt(message, 'paid', ${index}, 'sum')`;
+  cases({ first: ['Int64', sum(1)] }, {}, [
+    ['grows in the window', [], from(150, paid(1), paid(2)), grown(150)],
+    ['has grown before it', [paid(1), paid(1)], paid(2), grown(300)],
+    ['was always longer', [paid(2)], paid(3), ''],
+    ['was always longer at times', [], (n) => paid(1 + (n % 2))(), ''],
+  ]);
+  cases({ first: ['Int64', "JSONExtractInt(JSONExtractArrayRaw(message, 'paid')[1], 'sum')"] }, {}, [
+    ['grows, where it is taken out first', [], from(150, paid(1), paid(2)), grown(150)],
+  ]);
+  cases({ both: ['Int64', `${sum(1)} + ${sum(2)}`] }, {}, [
+    ['outgrows the positions that are read', [], from(150, paid(2), paid(3)), grown(150)],
+  ]);
+  cases({ first: ['Int64', sum(1)], paid: 'Array(Tuple(sum Int64))' }, {}, [
+    ['grows, and is also stored whole', [], from(150, paid(1), paid(2)), ''],
+  ]);
+});
+
 describe("a map's values", () => {
   const whole = always({ fees: { a: 1, b: 2 } });
   cases({ fees: 'Map(String, Int64)' }, {}, [

@@ -225,6 +225,15 @@ const LOST = {
     600,
   ],
   'day numbers': ['Date32', undefined, ['2025-06-15'], [20254, -400], 'value-loss v', 600],
+  'day numbers in place of seconds': ['DateTime', undefined, [SECONDS], [20254], 'value-loss v', 600],
+  'day numbers in a list of times': [
+    'Array(DateTime64(3))',
+    undefined,
+    [[MILLIS]],
+    [[MILLIS, 20254]],
+    'value-loss v[]',
+    600,
+  ],
   'a hashed id changes its kind': ['UInt64', `cityHash64(${INT})`, [7], ['u7'], 'type-mismatch v', 600],
   'fallbacks of two types': [
     'Int64',
@@ -271,6 +280,7 @@ test.each(Object.entries(LOST))('lost: %s', async (_, [type, expression, before,
 
 /** The column's type and expression, and the values before and after. */
 const KEPT = {
+  'seconds since midnight': ['DateTime', undefined, [600, 20254, 50000], [20254, 30000, 80000]],
   'an object that a cut leaves whole': ['String', `substring(${TEXT}, 1, 99)`, ['text'], [{ a: 1 }]],
   'a list whose marks are taken out before a split': [
     'Array(String)',
@@ -552,6 +562,7 @@ const MENDED = {
   'a cent': ['Int64', `toInt64(${FLOAT} * 100)`, [{ v: 4.35 }, { v: 0.016 }], '1,435'],
   'a cent in a Decimal': ['Decimal(18, 2)', `toDecimal64(${INT} / 100, 2)`, [{ v: 435 }], '4.35'],
   'day numbers': ['Date', undefined, [{ v: 20254 }], '2025-06-15'],
+  'day numbers in a time': ["DateTime('UTC')", undefined, [{ v: 20254 }], '2025-06-15 00:00:00'],
   'two units': [
     'DateTime64(3)',
     `fromUnixTimestamp64Milli(${INT} * 1000)`,

@@ -6,7 +6,7 @@ import { nodesMatching, tallyOf } from '../../model/profile.js';
 import { addTallies, countOf, type Tally } from '../../model/tally.js';
 import { plural } from '../../model/text.js';
 import type { DocumentEvidence } from '../measure/document.js';
-import { isUnsteady } from '../measure/drops.js';
+import { droppedIn, isUnsteady } from '../measure/drops.js';
 import type { Evidence } from '../measure/evidence.js';
 import { doubtfulWordsIn } from '../measure/loss/words.js';
 import { isValue, type Presence } from '../measure/paths/presence.js';
@@ -88,6 +88,11 @@ function aboutWords({ words }: Evidence, reported: readonly Observation[]): Doub
   return distinctBy(found, ({ column }) => column ?? '');
 }
 
+const aboutLists = ({ blanks }: Evidence): Doubt[] =>
+  blanks
+    .filter(({ isQuestion }) => isQuestion)
+    .flatMap((one) => doubt(one.output.name, droppedIn(one, one), (messages) => `${one.cause} in ${messages}`));
+
 /** Those about rows come first. What a rule reports is no doubt, even once it is accepted. */
 export function doubtsIn(evidence: Evidence): Doubt[] {
   if (evidence.messages.shape) return [];
@@ -97,7 +102,12 @@ export function doubtsIn(evidence: Evidence): Doubt[] {
     column,
     count: evidence.inspected,
   }));
-  const aboutValues = [...untaken, ...aboutPaths(evidence, reported), ...aboutWords(evidence, reported)];
+  const aboutValues = [
+    ...untaken,
+    ...aboutPaths(evidence, reported),
+    ...aboutWords(evidence, reported),
+    ...aboutLists(evidence),
+  ];
   return [
     ...aboutMerges(evidence),
     ...aboutRows(evidence),

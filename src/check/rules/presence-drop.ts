@@ -52,7 +52,7 @@ function droppedPaths(evidence: Evidence, document: DocumentEvidence): Observati
 
 export function blankedColumns(evidence: Evidence): Observation[] {
   const drops = evidence.blanks
-    .filter(({ isFair }) => !isFair)
+    .filter(({ isFair, isQuestion }) => !isFair && !isQuestion)
     .map((blank) => ({
       blank,
       tally: addTallies(kindsToJudge(evidence).map(({ index }) => droppedIn(gapsOfKind(blank, index), blank))),

@@ -62,11 +62,13 @@ function scalarMismatches(evidence: Evidence): Observation[] {
 }
 
 function containerMismatches(evidence: Evidence, { wrongContainers }: DocumentEvidence): Observation[] {
+  // Under an ARRAY JOIN, an empty list may give no row to store.
+  const fate = `is ${evidence.reading.isRowForRow ? 'stored' : 'read'} as empty`;
   return wrongContainers.map(({ path, expects, kinds, read, tally }) => ({
     path,
     column: read.column,
     tally,
-    message: `${pathLabel(path)} ${fateOf(evidence, read, 'is stored as empty')}`,
+    message: `${pathLabel(path)} ${fateOf(evidence, read, fate)}`,
     detail: `the view reads ${expects === 'object' ? 'an object' : 'a list'}, and ${describeKinds(evidence, kinds)}`,
     fix: advice('Mend the producer, or change the type with plan --retype.'),
   }));

@@ -24,7 +24,9 @@ export const unverifiedColumn: Rule = {
         ...reading.outputs.filter(({ isUnverified }) => isUnverified).map((output) => doubtAbout(output, UNFOLLOWED)),
         ...unjudged.map((output) => doubtAbout(output, 'drift cannot compare what it stores with the message')),
         ...blanks
-          .filter(({ missing, output }) => countOf(missing) > 0 && !lost.includes(output.name))
+          .filter(
+            ({ missing, output, isQuestion }) => !isQuestion && countOf(missing) > 0 && !lost.includes(output.name),
+          )
           .map(({ output }) =>
             doubtAbout(output, 'it is blank for some messages, and drift cannot tell whether that is meant'),
           ),

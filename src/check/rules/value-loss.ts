@@ -34,6 +34,8 @@ const BY_HAND = new Map<Fault | undefined, Remedy>([
   ['wrong-zone', advice('Have the view parse the whole text, offset included, as parseDateTime64BestEffort does.')],
 ]);
 
+const DIGITS_OF_DAY = 5;
+
 function causeOf(loss: PlacedLoss): string {
   const { read, nodes, output, step } = loss;
   if (step) return `${converterOf(step)} ${FAULTS[step.fault]}`;
@@ -55,6 +57,8 @@ function causeOf(loss: PlacedLoss): string {
     return `a value in quotes, which raw JSON text keeps and ${field.conversions[0]?.name} cannot parse`;
   if (familyOf(type) === 'date' && has(...NUMBER_KINDS))
     return `a day number or an epoch that ${name} takes for something else`;
+  if (isTemporal(type) && nodes.some(({ kinds }) => kinds.get('integer')?.longest === DIGITS_OF_DAY))
+    return `a day number, which ${name} takes for a moment of 1 January 1970`;
   if (isTemporal(type))
     return has(...NUMBER_KINDS)
       ? `an epoch in another unit than ${name} takes`

@@ -2,7 +2,7 @@ import { ANY_KEY, ELEMENTS, keyOf, type Path, pathId, segmentOf } from '../../mo
 import { quoteString } from '../../sql/quote.js';
 import { isNullable, parseType, type SqlType, scalar } from '../../sql/types.js';
 import { type CallTerm, stringOf, type Term } from './term.js';
-import type { Field } from './value.js';
+import type { Field, Picked } from './value.js';
 
 const STRING = scalar('String');
 /** Stands for a type that is not known, so that no loss is judged by it. */
@@ -128,6 +128,12 @@ export function extract(call: CallTerm, text: Field, looseKeys: LooseKeys): Fiel
   const base =
     only !== undefined && fallbacks.length === 0 ? (text.isJson ? only : opened(only)) : `ifNull(${text.sql}, '')`;
   const picksOne = segments.some((segment) => segment === ELEMENTS || segment === ANY_KEY);
+  const keys = steps.map(({ sql }) => sql);
+  const at = steps.findIndex(({ segment, sql }) => segment === ELEMENTS && /^-?\d+$/.test(sql));
+  const pickedIn = (parent: Path): Picked | undefined =>
+    at < 0 || isLoose || extraction.isUnaligned
+      ? undefined
+      : { path: [...parent, ...segments.slice(0, at)], list: rawUnder(base, keys.slice(0, at)), index: keys[at] ?? '' };
   return {
     kind: 'field',
     sql: call.sql,
@@ -140,16 +146,10 @@ export function extract(call: CallTerm, text: Field, looseKeys: LooseKeys): Fiel
         via: outer.extraction ? outer : undefined,
         embedded: text.isJson ? embedded : [...embedded, parent],
         isIndexed: isIndexed || picksOne,
+        picked: outer.picked ?? pickedIn(parent),
       };
     }),
-    raws: extraction.isUnaligned
-      ? []
-      : [
-          rawUnder(
-            base,
-            steps.map(({ sql }) => sql),
-          ),
-        ],
+    raws: extraction.isUnaligned ? [] : [rawUnder(base, keys)],
     ...{ type, isJson, isPresence, conversions: [], blanks: [] },
     isBare: !isLoose && !/^JSON_/i.test(call.name) && text.origins.every(({ shadow }) => !shadow),
     whenMissing: isNullable(type) ? 'null' : 'zero',

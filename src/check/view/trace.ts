@@ -242,7 +242,11 @@ export class Tracer {
     if (type.kind === 'array' && call.name === 'arrayElement') {
       const field = into(ELEMENTS, key.sql, type.element);
       const raws = holder.isJson ? [call.sql] : field.raws;
-      const origins = field.origins.map((origin) => ({ ...origin, isIndexed: true }));
+      const [list] = index === undefined ? [] : holder.raws;
+      const origins = field.origins.map((origin) => {
+        const picked = list === undefined ? undefined : { path: origin.path.slice(0, -1), list, index: key.sql };
+        return { ...origin, isIndexed: true, picked: origin.picked ?? picked };
+      });
       return { ...field, raws, origins, conditions: [...field.conditions, key] };
     }
     if (name === undefined) return undefined;

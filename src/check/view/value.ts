@@ -9,6 +9,14 @@ export interface Document {
   readonly column: string;
 }
 
+/** An element that is taken by a constant position. */
+export interface Picked {
+  /** The list's path, and SQL for its JSON text. */
+  readonly path: Path;
+  readonly list: string;
+  readonly index: string;
+}
+
 /** A place in a message, with the extraction that reaches it. */
 export interface Origin {
   readonly document: Document;
@@ -31,6 +39,8 @@ export interface Origin {
   readonly positional?: Path;
   /** One element is picked by its index, so the other elements say nothing about this one. */
   readonly isIndexed?: boolean;
+  /** The first such element on the way. */
+  readonly picked?: Picked | undefined;
   /** `simpleJSON*` searches the text for this path's last key, at any depth. */
   readonly isLoose?: boolean;
   /** Where the message column's name is written, if an alias has taken that name. */

@@ -32,6 +32,8 @@ interface Watched {
   readonly isDesigned: boolean;
   /** A blank may be the right result however it began, so it is never a finding. */
   readonly isFair?: boolean;
+  /** The column is not blank at all. Only a change counts, as a doubt that `cause` words. */
+  readonly isQuestion?: boolean;
 }
 
 export type BlankProbe = Watched & Probe;

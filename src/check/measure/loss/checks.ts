@@ -18,11 +18,13 @@ import type { Probe } from '../probes.js';
 import type { Scan } from '../scan.js';
 import { type BlankProbe, blankProbes } from './blanks.js';
 import { type Conversion, conversionsIn, type Fault, faultsOf, rounds } from './computed.js';
+import { withDayNumbers } from './day-numbers.js';
 import { kafkaColumnOf } from './dotted-columns.js';
 import { beforeFinalCast, isUnmatched, lostInFinalCast } from './final-cast.js';
 import { unequalLengths } from './nested.js';
 import { type Enclosed, typesOf } from './output-types.js';
 import { cutsTime, inputsOf, isHash, onlyThrough, partsOf, variablesOf } from './parts.js';
+import { surplusProbes } from './picked-elements.js';
 import { castCannotFail, isProven, type RootOf } from './proof.js';
 import { holdsAnyKind, verdictOnRead } from './read-verdict.js';
 import { tornProbes } from './torn-json.js';
@@ -110,7 +112,8 @@ function readChecks(
     const isHashed = inHash(field.sql) || variablesOf(enclosures).some(inHash);
     const isScaled = field.isScaled || inCutTime(field.sql);
     const verdict = judge({ ...read, field: { ...field, isScaled } }, source);
-    if (!isHashed) return { read, verdict, isUnjudged: !verdict && !holdsAnyKind(read) };
+    if (!isHashed)
+      return { read, verdict: verdict && withDayNumbers(verdict, read), isUnjudged: !verdict && !holdsAnyKind(read) };
     // A hash keeps no value, so all that can go wrong in it is that a whole field is read as a default.
     const isDefault = verdict && `${VERDICT.mismatched} * ((${verdict}) = ${VERDICT.mismatched})`;
     return { read, verdict: isInTypedPairs(field, 1) ? null : isDefault, isUnjudged: false };
@@ -202,7 +205,7 @@ export async function questionsFor(
       // A sample has no key or headers, so what is made from those is blank there.
       const isKnown = [...term.columns].every((name) => scan.messages.knownColumns?.has(name) ?? true);
       const blanks = isKnown && (reads.length > 0 || output.isUnverified) ? blankProbes(output, parts, own) : [];
-      blanks.push(...tornProbes(output, parts, reads, rootOf));
+      blanks.push(...tornProbes(output, parts, reads, rootOf), ...surplusProbes(output, reads, reading.reads));
       checks.push(...blanks.map((probe) => ({ ...probe, kind: 'blank' }) as const));
       checks.push(...wordProbes(output, parts, own).map((probe) => ({ ...probe, kind: 'word' }) as const));
       for (const conversion of conversionsIn(parts)) {

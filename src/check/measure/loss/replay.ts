@@ -18,6 +18,7 @@ import type { Scan } from '../scan.js';
 import { settledChecks } from '../shapes/settled.js';
 import { type Blank, gapsIn } from './blanks.js';
 import { type Check, evaluation, type LossProbe, questionsFor } from './checks.js';
+import { withoutTimesOfDay } from './day-numbers.js';
 import { withoutEmptyText } from './empty-text.js';
 import { UNEQUAL_LISTS } from './nested.js';
 import { VERDICT } from './verdict.js';
@@ -160,14 +161,10 @@ export async function replay(
   ]);
   const throws = distinctBy([...onAll.throws, ...onRefused.throws], ({ output }) => String(outputs.indexOf(output)));
   const answers = new Map([...onAll.answered, ...onRefused.answered.filter(([check]) => onAll.settled.has(check))]);
-  const sorted = sortAnswers(
-    await withoutEmptyText(
-      scan,
-      checks.flatMap((check) => {
-        const own = answers.get(check);
-        return own && !throws.some(({ output }) => output === check.output) ? [[check, own] as const] : [];
-      }),
-    ),
-  );
+  const answered = checks.flatMap((check) => {
+    const own = answers.get(check);
+    return own && !throws.some(({ output }) => output === check.output) ? [[check, own] as const] : [];
+  });
+  const sorted = sortAnswers(await withoutEmptyText(scan, await withoutTimesOfDay(scan, answered)));
   return { ...sorted, throws: [...sorted.throws, ...throws], unjudged };
 }
