@@ -146,6 +146,7 @@ export const AVRO_CASES = [
   ['milliseconds in a column of microseconds', "v DateTime64(6, 'UTC')", one(MILLIS, AT), /^1970-01-21/, LOSES],
   ['ticks in Int64 change their unit', 'v Int64', [...one(MILLIS, 5), ...one(MICROS, 5000)], '5|5000', LOSES],
   ['milliseconds in DateTime', "v DateTime('UTC')", one(MILLIS, AT), /^(?!2025-06)\d/, LOSES],
+  ['a plain day number in DateTime', "v DateTime('UTC')", one('int', DAY), /^1970-01-01/, LOSES],
   ['milliseconds in Date', 'v Date', one(MILLIS, AT), /^(?!2025-06)\d/, LOSES],
   ['a date before 1970 in Date', 'v Date', one(DATE, -5000), /^21/, LOSES],
   ['a date in DateTime', "v DateTime('UTC')", one(DATE, DAY), /^1970-01-01/, LOSES],
