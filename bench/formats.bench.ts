@@ -3,6 +3,7 @@ import avsc from 'avsc';
 import { expect, test } from 'vitest';
 import { times, useLab } from '../test/support/lab.js';
 import { choice, framed, logical, record, typedFlow, useRegistry } from '../test/support/registry.js';
+import { seconds } from './seconds.js';
 
 const ROWS = Number(process.env.ROWS ?? 100_000);
 const [ROUNDS, BUDGET] = [3, 2];
@@ -50,19 +51,12 @@ test(`checking ${ROWS} messages of 7 fields`, async () => {
   const best = { avro: Infinity, json: Infinity };
   for (let round = 0; round < ROUNDS; round++) {
     for (const name of Object.keys(best)) {
-      const start = performance.now();
-      const { flows, summary } = await lab.check([
-        '--topic',
-        `lake.${name}`,
-        '--brokers',
-        lab.broker,
-        '--schema-registry',
-        registry.url,
-        '--max-messages',
-        'all',
-      ]);
-      best[name] = Math.min(best[name], (performance.now() - start) / 1000);
-      expect([flows[0].inspected, summary.filter((line) => line !== 'broken-flow')]).toEqual([ROWS, []]);
+      const args = ['--topic', `lake.${name}`, '--brokers', lab.broker, '--schema-registry', registry.url];
+      const took = await seconds(async () => {
+        const { flows, summary } = await lab.check([...args, '--max-messages', 'all']);
+        expect([flows[0].inspected, summary.filter((line) => line !== 'broken-flow')]).toEqual([ROWS, []]);
+      });
+      best[name] = Math.min(best[name], took);
     }
   }
   const ratio = best.avro / best.json;

@@ -5,6 +5,7 @@ import { expect, test } from 'vitest';
 import { readMigration, statementsOf } from '../src/catalog/folder/migration-files.js';
 import { scaffold } from '../src/scaffold/scaffold.js';
 import { useLab } from '../test/support/lab.js';
+import { seconds } from './seconds.js';
 
 const ROWS = Number(process.env.ROWS ?? 500_000);
 const [ROUNDS, BUDGET] = [3, 0.6];
@@ -16,12 +17,6 @@ const MESSAGE = `concat('{"trip":"', hex(sipHash64(number)), '","rider":', toStr
   ',"currency":"EUR","at":"', replaceOne(toString(toDateTime(1700000000 + number, 'UTC')), ' ', 'T'), 'Z"}')`;
 
 const lab = useLab();
-
-async function seconds(sql) {
-  const start = performance.now();
-  await lab.sql(sql);
-  return (performance.now() - start) / 1000;
-}
 
 test(`ingesting ${ROWS} messages of 13 fields`, async () => {
   await lab.sql(`CREATE TABLE inbox.messages ENGINE = Memory AS SELECT ${MESSAGE} AS message FROM numbers(${ROWS})`);
@@ -40,12 +35,12 @@ test(`ingesting ${ROWS} messages of 13 fields`, async () => {
       await lab.sql(`TRUNCATE TABLE raw.${name}`, `TRUNCATE TABLE lake.${name}`);
       times.whole = Math.min(
         times.whole,
-        await seconds(`INSERT INTO raw.${name} (message) SELECT message FROM inbox.messages`),
+        await seconds(() => lab.sql(`INSERT INTO raw.${name} (message) SELECT message FROM inbox.messages`)),
       );
       const select = await lab.sql(
         `SELECT as_select FROM system.tables WHERE database = 'raw' AND name = '${name}_mv'`,
       );
-      times.view = Math.min(times.view, await seconds(`${select} FORMAT Null`));
+      times.view = Math.min(times.view, await seconds(() => lab.sql(`${select} FORMAT Null`)));
     }
   }
   const digest = (name) => lab.sql(`SELECT count(), sum(sipHash64(* EXCEPT _row_created)) FROM lake.${name}`);

@@ -13,6 +13,7 @@ import { DriftError, messageOf } from '../model/error.js';
 import type { TableName } from '../model/table.js';
 import { listSome } from '../model/text.js';
 import { isEmpty } from './compare.js';
+import { FENCE, isFenced } from './fence.js';
 import type { Portion } from './job.js';
 import { chooseMerge, chooseMethod, fillOf, type MethodChoice, readBlank, tryFill } from './method.js';
 import { addEffects, NO_EFFECTS } from './outcome.js';
@@ -21,6 +22,7 @@ import * as protocol from './protocol.js';
 import { Refusal } from './refusal.js';
 import { type StagedRollups, stageRollups } from './rollups/staging.js';
 import { replayedRows, storedRows } from './rows.js';
+import { SPILL } from './staging-sql.js';
 import { inSafeOrder, type Swap } from './swap.js';
 
 /** How long the fence waits for the inserts that began before it. */
@@ -52,7 +54,7 @@ export interface Session {
 
 const spilling = (connection: Connection): Connection => ({
   label: connection.label,
-  rows: (sql) => connection.rows(`${sql}\nSETTINGS ${protocol.SPILL}`),
+  rows: (sql) => connection.rows(`${sql}\nSETTINGS ${SPILL}`),
   execute: (sql) => connection.execute(sql),
   until: (signal) => spilling(connection.until(signal)),
   close: () => connection.close(),
@@ -251,7 +253,7 @@ export class Execution {
     for (const fence of this.fences) {
       if (
         this.inDoubt === fence &&
-        !(await waitFor(connection, [protocol.isFenced(fence.table)], LATE_FENCE_MS).catch(() => true))
+        !(await waitFor(connection, [isFenced(fence.table)], LATE_FENCE_MS).catch(() => true))
       )
         this.inDoubt = null;
       if (await this.mayRestore()) await insist(() => connection.execute(restoreSetting(fence)));
@@ -287,7 +289,7 @@ export class Execution {
       await this.resume();
       await dropTables();
       if (this.inDoubt && this.inDoubt !== 'swap')
-        throw new DriftError(`setting ${protocol.FENCE} got no answer, and may yet take effect`);
+        throw new DriftError(`setting ${FENCE} got no answer, and may yet take effect`);
     } catch (error) {
       const states = [
         this.fences.length > 0 && 'THE TARGET STILL REFUSES INSERTS',

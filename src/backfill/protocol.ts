@@ -4,23 +4,22 @@ import { safeToStop } from '../apply/consumer.js';
 import { pauseSteps } from '../apply/pause.js';
 import { noRow, type Precondition, someRows } from '../apply/precondition.js';
 import { dropOwnTable, restoreSetting } from '../apply/recover.js';
-import { ddlCluster, named } from '../catalog/cluster.js';
+import { named } from '../catalog/cluster.js';
 import type { ChangedSetting } from '../catalog/locks.js';
 import { IN_FLIGHT_SECONDS } from '../check/measure/rows/same-row.js';
-import { engineSettings } from '../model/engine.js';
 import type { Flow } from '../model/flow.js';
 import { type Step, step } from '../model/step.js';
-import { type Column, fullName, storedColumns, type Table, type TableName } from '../model/table.js';
+import { fullName, storedColumns, type Table, type TableName } from '../model/table.js';
 import { listSome } from '../model/text.js';
-import { printEngine } from '../sql/definition.js';
-import { onCluster, quoteName, quoteString, quoteTable } from '../sql/quote.js';
+import { onCluster, quoteString, quoteTable } from '../sql/quote.js';
 import { countsDiffer } from './compare.js';
+import { fenceOf, isFenced } from './fence.js';
 import * as guards from './guards.js';
 import { ALL_TIME, type Batch, isInPartitions, type Job, type Period, type Portion } from './job.js';
 import { rebuiltRows } from './judge.js';
 import { type Method, onlyFills } from './method.js';
 import { replayedRows, storedRows } from './rows.js';
-import type { Storage } from './storage.js';
+import { createLike, insertSql } from './staging-sql.js';
 import { type Swap, swapStep } from './swap.js';
 import { swappable, type Task, tablesRead } from './task.js';
 import { rebuiltTotals } from './totals.js';
@@ -73,28 +72,10 @@ export interface BackfillAttempt {
   readonly stored?: Flow;
 }
 
-/** A table that may have no parts refuses every insert, and still takes a swap. */
-export const FENCE = 'max_parts_in_total';
-
 /** Later rounds stay only this far behind. A row that lands behind them all the same is noticed before the swap. */
 const CATCH_UP_SECONDS = 30;
 
-/** Past a gigabyte, sorting and grouping go on on disk. */
-export const SPILL = 'max_bytes_before_external_sort = 1000000000, max_bytes_before_external_group_by = 1000000000';
-
 const ROWS_CHANGED = 'the source does not give the stored rows (drift backfill says why)';
-
-export function fenceOf({ recipe: { flow, table: target }, catalog }: Task, table = target): ChangedSetting {
-  const was = engineSettings(table).get(FENCE) ?? null;
-  return { table, setting: FENCE, was, ddlCluster: ddlCluster(table, flow.cluster, catalog) };
-}
-
-export const isFenced = (table: TableName): Precondition =>
-  someRows(
-    'system.tables',
-    [named(table), `match(engine_full, '${FENCE} = 0(,|$)')`],
-    `something let ${fullName(table)} take inserts again`,
-  );
 
 const run = (sql: string, note: string): BackfillAction => ({ kind: 'run', step: step(sql, note) });
 
@@ -105,30 +86,11 @@ const check = (note: string, setback: Setback, preconditions: readonly Precondit
   preconditions: () => preconditions,
 });
 
-export const createLike = ({ table, engine }: Storage, staging: TableName): string =>
-  `CREATE TABLE ${quoteTable(staging)} AS ${quoteTable(table)}\nENGINE = ${printEngine(engine)}`;
-
 export const createStaging = ({ job: { recipe }, staging }: BackfillAttempt): BackfillAction =>
   run(createLike(recipe, staging), `Create a staging table like ${fullName(recipe.table)}. No view reads it.`);
 
 export const dropOwnTables = ({ task, staging, notes }: BackfillAttempt): Step[] =>
   [staging, notes].map((table) => step(dropOwnTable(table, task.catalog.version), 'Remove a table of this backfill.'));
-
-/** With no columns given, the SELECT has all of them. Unless `keepsOrder`, one block is written while the next is made. */
-export function insertSql(
-  table: TableName,
-  columns: readonly Column[],
-  select: string,
-  { keepsOrder = false } = {},
-): string {
-  const settings = [
-    'insert_deduplicate = 0, insert_allow_materialized_columns = 1, max_partitions_per_insert_block = 0',
-    SPILL,
-    `max_insert_threads = ${keepsOrder ? 1 : 2}`,
-  ];
-  const names = columns.length > 0 ? ` (${columns.map(({ name }) => quoteName(name)).join(', ')})` : '';
-  return `INSERT INTO ${quoteTable(table)}${names}\nSETTINGS ${settings.join(', ')}\n${select}`;
-}
 
 /** What a `stage` action stands for. The first action writes, and any others check what it wrote. */
 export function stageActions(
