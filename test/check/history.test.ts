@@ -59,12 +59,17 @@ describe('a list that is read by position', () => {
   const sum = (index) => `JSONExtractInt(message, 'paid', ${index}, 'sum')`;
   cases({ first: ['Int64', sum(1)] }, {}, [
     ['grows in the window', [], from(150, paid(1), paid(2)), grown(150)],
+    ['grows in a few messages', [], (n) => paid(n >= 200 && n % 5 === 0 ? 2 : 1)(), grown(20)],
     ['has grown before it', [paid(1), paid(1)], paid(2), grown(300)],
     ['was always longer', [paid(2)], paid(3), ''],
     ['was always longer at times', [], (n) => paid(1 + (n % 2))(), ''],
   ]);
   cases({ first: ['Int64', "JSONExtractInt(JSONExtractArrayRaw(message, 'paid')[1], 'sum')"] }, {}, [
     ['grows, where it is taken out first', [], from(150, paid(1), paid(2)), grown(150)],
+  ]);
+  const nested = (count) => always({ orders: [paid(count)()] });
+  cases({ first: ['Int64', "JSONExtractInt(message, 'orders', 1, 'paid', 1, 'sum')"] }, {}, [
+    ['grows inside another', [], from(150, nested(1), nested(2)), grown(150).replace('paid', 'orders[].paid')],
   ]);
   cases({ both: ['Int64', `${sum(1)} + ${sum(2)}`] }, {}, [
     ['outgrows the positions that are read', [], from(150, paid(2), paid(3)), grown(150)],

@@ -226,6 +226,8 @@ const LOST = {
   ],
   'day numbers': ['Date32', undefined, ['2025-06-15'], [20254, -400], 'value-loss v', 600],
   'day numbers in place of seconds': ['DateTime', undefined, [SECONDS], [20254], 'value-loss v', 600],
+  'a lifetime in place of a deadline': ['DateTime', `toDateTime(${INT})`, [SECONDS], [3600], 'presence-drop v', 600],
+  'the digits of a date in place of seconds': ['Date', `toDate(${INT})`, [SECONDS], [20250615], 'presence-drop v', 600],
   'day numbers in a list of times': [
     'Array(DateTime64(3))',
     undefined,
@@ -280,7 +282,14 @@ test.each(Object.entries(LOST))('lost: %s', async (_, [type, expression, before,
 
 /** The column's type and expression, and the values before and after. */
 const KEPT = {
-  'seconds since midnight': ['DateTime', undefined, [600, 20254, 50000], [20254, 30000, 80000]],
+  'seconds since midnight': ['DateTime', undefined, [18000, 19800, 21600], [19800, 20254, 25200]],
+  'microseconds since midnight': [
+    'DateTime64(6)',
+    `fromUnixTimestamp64Micro(${INT})`,
+    [5e8, 2e9, 4e10],
+    [2e9, 5e10, 8e10],
+  ],
+  'birthdays, some of them in 1970': ['DateTime', undefined, mostly(6e8, 2e7), mostly(7e8, 1e7)],
   'an object that a cut leaves whole': ['String', `substring(${TEXT}, 1, 99)`, ['text'], [{ a: 1 }]],
   'a list whose marks are taken out before a split': [
     'Array(String)',
@@ -562,7 +571,6 @@ const MENDED = {
   'a cent': ['Int64', `toInt64(${FLOAT} * 100)`, [{ v: 4.35 }, { v: 0.016 }], '1,435'],
   'a cent in a Decimal': ['Decimal(18, 2)', `toDecimal64(${INT} / 100, 2)`, [{ v: 435 }], '4.35'],
   'day numbers': ['Date', undefined, [{ v: 20254 }], '2025-06-15'],
-  'day numbers in a time': ["DateTime('UTC')", undefined, [{ v: 20254 }], '2025-06-15 00:00:00'],
   'two units': [
     'DateTime64(3)',
     `fromUnixTimestamp64Milli(${INT} * 1000)`,
@@ -693,6 +701,13 @@ describe('a mend', () => {
     const { migration, left } = await planned();
     expect([migration, left[0]?.reason]).toEqual([null, expect.stringContaining('lake.sums_mv')]);
   });
+});
+
+test('day numbers among epochs are left to a person, since a date would cut the times of the others', async () => {
+  await lab.flow({ id: 'Int64', v: ['DateTime', `toDateTime(${INT})`] });
+  await turning([SECONDS], mostly(SECONDS, 20254));
+  const { left, migration } = await planned();
+  expect([await found(), left.length, migration]).toEqual(['value-loss v', 1, null]);
 });
 
 test('everyday expressions on fitting messages raise nothing', async () => {

@@ -88,10 +88,15 @@ function aboutWords({ words }: Evidence, reported: readonly Observation[]): Doub
   return distinctBy(found, ({ column }) => column ?? '');
 }
 
-const aboutLists = ({ blanks }: Evidence): Doubt[] =>
-  blanks
+function aboutLists({ blanks }: Evidence): Doubt[] {
+  return blanks
     .filter(({ isQuestion }) => isQuestion)
-    .flatMap((one) => doubt(one.output.name, droppedIn(one, one), (messages) => `${one.cause} in ${messages}`));
+    .flatMap((one) => {
+      const hasBegun = countOf(one.missing) < countOf(one.expected) && isUnsteady(one);
+      const grown = hasBegun ? one.missing : droppedIn(one, one);
+      return doubt(one.output.name, grown, (messages) => `${one.cause} in ${messages}`);
+    });
+}
 
 /** Those about rows come first. What a rule reports is no doubt, even once it is accepted. */
 export function doubtsIn(evidence: Evidence): Doubt[] {

@@ -1,5 +1,6 @@
 import { distinctBy } from '../../model/distinct.js';
 import { countOf } from '../../model/tally.js';
+import { isTemporal, parseType } from '../../sql/types.js';
 import type { Output } from '../view/read-view.js';
 import { blankedColumns } from './presence-drop.js';
 import type { Observation, Rule } from './rule.js';
@@ -9,6 +10,9 @@ const doubtAbout = ({ name }: Output, detail: string): Observation => ({
   message: `the column ${name} is not verified`,
   detail,
 });
+
+const blankOf = ({ column }: Output): string =>
+  column && isTemporal(parseType(column.type)) ? 'blank or in 1970' : 'blank';
 
 const UNFOLLOWED =
   'drift cannot follow how its expression reads the message, so it sees only whether the column turns blank';
@@ -28,7 +32,10 @@ export const unverifiedColumn: Rule = {
             ({ missing, output, isQuestion }) => !isQuestion && countOf(missing) > 0 && !lost.includes(output.name),
           )
           .map(({ output }) =>
-            doubtAbout(output, 'it is blank for some messages, and drift cannot tell whether that is meant'),
+            doubtAbout(
+              output,
+              `it is ${blankOf(output)} for some messages, and drift cannot tell whether that is meant`,
+            ),
           ),
       ],
       ({ column }) => column ?? '',

@@ -34,7 +34,7 @@ const BY_HAND = new Map<Fault | undefined, Remedy>([
   ['wrong-zone', advice('Have the view parse the whole text, offset included, as parseDateTime64BestEffort does.')],
 ]);
 
-const DIGITS_OF_DAY = 5;
+const READ_DAYS = advice('Have the view read such a number with toDate32, into a column of dates.');
 
 function causeOf(loss: PlacedLoss): string {
   const { read, nodes, output, step } = loss;
@@ -42,6 +42,7 @@ function causeOf(loss: PlacedLoss): string {
   if (!read) return `the result wraps around or is rounded in the cast to ${output.column?.type}`;
   const { field, type } = read;
   const name = formatType(withNullable(type, false));
+  if (loss.isOfDayNumbers) return `a day number, which ${name} takes for a moment of 1970`;
   const has = (...kinds: Parameters<typeof hasKind>[1]): boolean => nodes.some((node) => hasKind(node, kinds));
   const shadowed = field.origins.find(({ shadow }) => shadow)?.document.column;
   if (shadowed) return `an output named ${shadowed} hides the source's column of that name, so this reads the output`;
@@ -57,8 +58,6 @@ function causeOf(loss: PlacedLoss): string {
     return `a value in quotes, which raw JSON text keeps and ${field.conversions[0]?.name} cannot parse`;
   if (familyOf(type) === 'date' && has(...NUMBER_KINDS))
     return `a day number or an epoch that ${name} takes for something else`;
-  if (isTemporal(type) && nodes.some(({ kinds }) => kinds.get('integer')?.longest === DIGITS_OF_DAY))
-    return `a day number, which ${name} takes for a moment of 1 January 1970`;
   if (isTemporal(type))
     return has(...NUMBER_KINDS)
       ? `an epoch in another unit than ${name} takes`
@@ -100,6 +99,6 @@ export const valueLoss: Rule<ValueLoss> = {
       tally: loss.tally,
       message: `${loss.path ? pathLabel(loss.path) : loss.output.name} ${fateOf(evidence, loss.read, 'is stored wrong')}`,
       detail: (misfitBehind(loss, evidence)?.why ?? causeOf(loss)) + whereIn(evidence.flow, loss),
-      fix: BY_HAND.get(loss.step?.fault) ?? command('plan'),
+      fix: loss.isOfDayNumbers ? READ_DAYS : (BY_HAND.get(loss.step?.fault) ?? command('plan')),
     })),
 };

@@ -129,11 +129,12 @@ export function extract(call: CallTerm, text: Field, looseKeys: LooseKeys): Fiel
     only !== undefined && fallbacks.length === 0 ? (text.isJson ? only : opened(only)) : `ifNull(${text.sql}, '')`;
   const picksOne = segments.some((segment) => segment === ELEMENTS || segment === ANY_KEY);
   const keys = steps.map(({ sql }) => sql);
-  const at = steps.findIndex(({ segment, sql }) => segment === ELEMENTS && /^-?\d+$/.test(sql));
-  const pickedIn = (parent: Path): Picked | undefined =>
-    at < 0 || isLoose || extraction.isUnaligned
-      ? undefined
-      : { path: [...parent, ...segments.slice(0, at)], list: rawUnder(base, keys.slice(0, at)), index: keys[at] ?? '' };
+  const pickedIn = (parent: Path): Picked[] =>
+    steps.flatMap(({ segment, sql: index }, at) =>
+      segment === ELEMENTS && /^-?\d+$/.test(index) && !isLoose && !extraction.isUnaligned
+        ? { path: [...parent, ...segments.slice(0, at)], list: rawUnder(base, keys.slice(0, at)), index }
+        : [],
+    );
   return {
     kind: 'field',
     sql: call.sql,
@@ -146,7 +147,7 @@ export function extract(call: CallTerm, text: Field, looseKeys: LooseKeys): Fiel
         via: outer.extraction ? outer : undefined,
         embedded: text.isJson ? embedded : [...embedded, parent],
         isIndexed: isIndexed || picksOne,
-        picked: outer.picked ?? pickedIn(parent),
+        picked: [...(outer.picked ?? []), ...pickedIn(parent)],
       };
     }),
     raws: extraction.isUnaligned ? [] : [rawUnder(base, keys)],

@@ -244,8 +244,8 @@ export class Tracer {
       const raws = holder.isJson ? [call.sql] : field.raws;
       const [list] = index === undefined ? [] : holder.raws;
       const origins = field.origins.map((origin) => {
-        const picked = list === undefined ? undefined : { path: origin.path.slice(0, -1), list, index: key.sql };
-        return { ...origin, isIndexed: true, picked: origin.picked ?? picked };
+        const picked = list === undefined ? [] : [{ path: origin.path.slice(0, -1), list, index: key.sql }];
+        return { ...origin, isIndexed: true, picked: [...(origin.picked ?? []), ...picked] };
       });
       return { ...field, raws, origins, conditions: [...field.conditions, key] };
     }

@@ -39,8 +39,8 @@ export interface Origin {
   readonly positional?: Path;
   /** One element is picked by its index, so the other elements say nothing about this one. */
   readonly isIndexed?: boolean;
-  /** The first such element on the way. */
-  readonly picked?: Picked | undefined;
+  /** Those on the way whose index is a constant. */
+  readonly picked?: readonly Picked[];
   /** `simpleJSON*` searches the text for this path's last key, at any depth. */
   readonly isLoose?: boolean;
   /** Where the message column's name is written, if an alias has taken that name. */

@@ -72,8 +72,7 @@ export function timeWriters(isDate: boolean, replaced: readonly CallTerm[]): Wri
           finish(`fromUnixTimestamp64${unit}(${number(place, type)})`, type),
     ),
     // A date takes a small number for a day.
-    (place, type) =>
-      isDate ? finish(number(place, type), type) : `toDateTime64(toDate32(${number(place, type)}), 0, 'UTC')`,
+    ...(isDate ? [(place: Place, type: SqlType): string => finish(number(place, type), type)] : []),
     ...(dayZone || isMonthFirst || formats.length > 0 ? [] : [plainExtraction]),
   ];
 }

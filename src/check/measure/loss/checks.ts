@@ -14,11 +14,10 @@ import type { Enclosure, Read } from '../../view/reads.js';
 import { type CallTerm, effective, type Term } from '../../view/term.js';
 import { cannotThrow } from '../../view/throwing.js';
 import { isWholeMessage } from '../../view/value.js';
-import type { Probe } from '../probes.js';
+import type { Answers, Probe } from '../probes.js';
 import type { Scan } from '../scan.js';
 import { type BlankProbe, blankProbes } from './blanks.js';
 import { type Conversion, conversionsIn, type Fault, faultsOf, rounds } from './computed.js';
-import { withDayNumbers } from './day-numbers.js';
 import { kafkaColumnOf } from './dotted-columns.js';
 import { beforeFinalCast, isUnmatched, lostInFinalCast } from './final-cast.js';
 import { unequalLengths } from './nested.js';
@@ -27,6 +26,7 @@ import { cutsTime, inputsOf, isHash, onlyThrough, partsOf, variablesOf } from '.
 import { surplusProbes } from './picked-elements.js';
 import { castCannotFail, isProven, type RootOf } from './proof.js';
 import { holdsAnyKind, verdictOnRead } from './read-verdict.js';
+import { withSmallTimes } from './small-times.js';
 import { tornProbes } from './torn-json.js';
 import { VERDICT } from './verdict.js';
 import { type WordProbe, wordProbes } from './words.js';
@@ -40,6 +40,8 @@ export interface LossProbe extends Probe {
   readonly step?: { readonly call: CallTerm | null; readonly input: Read | undefined; readonly fault: Fault };
   /** The reads that go into that conversion. */
   readonly inputs?: readonly Read[];
+  /** All that it finds are counts of days, which are stored as times of 1970. */
+  readonly isOfDayNumbers?: boolean;
 }
 
 export type Check =
@@ -48,6 +50,8 @@ export type Check =
   | (WordProbe & { readonly kind: 'word' })
   /** `lengths` gives 1 where the lists of a Nested structure differ. `evaluation` is only there to throw. */
   | (Probe & { readonly kind: 'lengths' | 'evaluation'; readonly output: Output });
+
+export type Answered = readonly (readonly [Check, Answers])[];
 
 /** Checks that can be written once the type of an expression is known. */
 interface Untyped extends Enclosed {
@@ -113,7 +117,7 @@ function readChecks(
     const isScaled = field.isScaled || inCutTime(field.sql);
     const verdict = judge({ ...read, field: { ...field, isScaled } }, source);
     if (!isHashed)
-      return { read, verdict: verdict && withDayNumbers(verdict, read), isUnjudged: !verdict && !holdsAnyKind(read) };
+      return { read, verdict: verdict && withSmallTimes(verdict, read), isUnjudged: !verdict && !holdsAnyKind(read) };
     // A hash keeps no value, so all that can go wrong in it is that a whole field is read as a default.
     const isDefault = verdict && `${VERDICT.mismatched} * ((${verdict}) = ${VERDICT.mismatched})`;
     return { read, verdict: isInTypedPairs(field, 1) ? null : isDefault, isUnjudged: false };

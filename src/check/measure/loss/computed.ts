@@ -7,7 +7,7 @@ import { isExtraction } from '../../view/extraction.js';
 import type { Enclosure, Read } from '../../view/reads.js';
 import { type CallTerm, callsIn, type Term } from '../../view/term.js';
 import { hasSomething, isHash, type Part, rawsOf } from './parts.js';
-import { DAY, PLAUSIBLE_FROM, PLAUSIBLE_TO, UNITS, VERDICT, verdictOn } from './verdict.js';
+import { DAY, PLAUSIBLE_FROM, PLAUSIBLE_TO, secondsOf, UNITS, VERDICT, verdictOn } from './verdict.js';
 
 /** What goes wrong in a conversion. */
 export type Fault = 'unparsed' | 'wraps' | 'falls-short' | 'cuts-digits' | 'wrong-unit' | 'wrong-zone';
@@ -121,7 +121,7 @@ function timeFaults({ sql, operand, type }: Conversion, inputs: readonly Read[])
   const steps = callsIn(operand).filter((call) => !isExtraction(call) && !convertedType(call) && call.columns.size > 0);
   if (!steps.every(({ name }) => RESPELLS.test(name) || SHIFTS.test(name) || PICKS.test(name))) return [];
   const isDate = familyOf(type) === 'date';
-  const seconds = isDate ? `(toInt64(toDate32(${sql})) * ${DAY})` : `toFloat64(${sql})`;
+  const seconds = secondsOf(sql, type);
   if (raws.length > 1 || operand.columns.size > 1 || steps.some(({ name }) => PICKS.test(name))) {
     const subtracts = steps.some(({ name }) => name === 'minus');
     return [['wrong-unit', farFromEpochs(seconds, raws, subtracts)]];

@@ -7,11 +7,9 @@ import type { Read } from '../../view/reads.js';
 import { type Answers, ask } from '../probes.js';
 import type { Scan } from '../scan.js';
 import { BLANK, FILLED } from './blanks.js';
-import type { Check } from './checks.js';
+import type { Answered, Check } from './checks.js';
 import { verdictOnRead } from './read-verdict.js';
 import { VERDICT } from './verdict.js';
-
-type Answered = readonly (readonly [Check, Answers])[];
 
 const givesNull = ({ type, field }: Read): boolean =>
   isNullable(type) &&

@@ -12,15 +12,15 @@ import { perMessage } from '../../view/enclose.js';
 import type { Output, ViewReading } from '../../view/read-view.js';
 import { withNullsForErrors } from '../../view/throwing.js';
 import type { Profiled } from '../document.js';
-import { type Answers, ask } from '../probes.js';
+import { ask } from '../probes.js';
 import type { Profile } from '../profile/profile.js';
 import type { Scan } from '../scan.js';
 import { settledChecks } from '../shapes/settled.js';
 import { type Blank, gapsIn } from './blanks.js';
-import { type Check, evaluation, type LossProbe, questionsFor } from './checks.js';
-import { withoutTimesOfDay } from './day-numbers.js';
+import { type Answered, type Check, evaluation, type LossProbe, questionsFor } from './checks.js';
 import { withoutEmptyText } from './empty-text.js';
 import { UNEQUAL_LISTS } from './nested.js';
+import { withSmallTimesSettled } from './small-times.js';
 import { VERDICT } from './verdict.js';
 import type { Words } from './words.js';
 
@@ -89,7 +89,7 @@ async function countThrows(
   }
 }
 
-function sortAnswers(answered: readonly (readonly [Check, Answers])[]): Omit<Replayed, 'unjudged'> {
+function sortAnswers(answered: Answered): Omit<Replayed, 'unjudged'> {
   const [losses, throws, blanks, words]: [Loss[], Throw[], Blank[], Words[]] = [[], [], [], []];
   for (const [check, answers] of answered) {
     const tallies = [...answers.values()];
@@ -104,7 +104,7 @@ function sortAnswers(answered: readonly (readonly [Check, Answers])[]): Omit<Rep
 }
 
 interface Outcome {
-  readonly answered: readonly (readonly [Check, Answers])[];
+  readonly answered: Answered;
   readonly throws: readonly Throw[];
 }
 
@@ -165,6 +165,6 @@ export async function replay(
     const own = answers.get(check);
     return own && !throws.some(({ output }) => output === check.output) ? [[check, own] as const] : [];
   });
-  const sorted = sortAnswers(await withoutEmptyText(scan, await withoutTimesOfDay(scan, answered)));
+  const sorted = sortAnswers(await withoutEmptyText(scan, await withSmallTimesSettled(scan, answered)));
   return { ...sorted, throws: [...sorted.throws, ...throws], unjudged };
 }

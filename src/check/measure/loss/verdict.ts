@@ -1,6 +1,6 @@
 // SQL that compares a value's JSON text with what was stored for it. Nothing here can throw.
 import { quoteString } from '../../../sql/quote.js';
-import { familyOf, type ScalarType, scaleOf } from '../../../sql/types.js';
+import { familyOf, type ScalarType, type SqlType, scaleOf } from '../../../sql/types.js';
 import type { Field } from '../../view/value.js';
 
 /** Ordered, so that the least is the best of several fallbacks and the greatest is the worst of several elements. */
@@ -93,10 +93,14 @@ export const [PLAUSIBLE_FROM, PLAUSIBLE_TO] = [946_684_800, 4_102_444_800];
 const LAST_SECOND = 10_413_792_000;
 export const UNITS = [1, 1e3, 1e6, 1e9];
 
+/** SQL for a date or a time as seconds since 1970. */
+export const secondsOf = (sql: string, type: SqlType): string =>
+  familyOf(type) === 'date' ? `(toInt64(toDate32(${sql})) * ${DAY})` : `toFloat64(${sql})`;
+
 function timeCases(type: ScalarType, isScaled: boolean): Cases {
   const isDate = familyOf(type) === 'date';
   const scale = scaleOf(type);
-  const seconds = isDate ? `(toInt64(toDate32(${STORED})) * ${DAY})` : `toFloat64(${STORED})`;
+  const seconds = secondsOf(STORED, type);
   // A Date keeps the day, in a time zone that is not known here.
   const slack = isDate ? 1.6 * DAY : 1;
   const isNear = (expected: string): string => `abs(${seconds} - ${expected}) < ${slack}`;
