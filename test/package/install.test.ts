@@ -50,12 +50,15 @@ test('installing and packing change no file of a fresh clone, and the lock file 
   await expect(run(clone, 'git', 'grep', '"resolved"', 'package-lock.json')).rejects.toMatchObject({ code: 1 });
 });
 
-test('the tarball has what src/ compiles to, nothing stale, and an executable command', () => {
+test('the tarball has what src/ compiles to, the manual, nothing stale, and an executable command', () => {
   const compiled = filesUnder(join(clone, 'src'))
     .filter((file) => file.endsWith('.ts') && !file.endsWith('.d.ts'))
     .flatMap((file) => ['.js', '.d.ts'].map((ending) => `dist/${file.replace(/\.ts$/, ending)}`));
+  const manual = ['docs', 'examples'].flatMap((folder) =>
+    filesUnder(join(clone, folder)).flatMap((file) => (file.includes('.') ? `${folder}/${file}` : [])),
+  );
   const others = ['CHANGELOG.md', 'LICENSE', 'README.md', 'drift.schema.json', 'package.json'];
-  expect(packed.map(({ path }) => path).sort()).toEqual([...compiled, ...others].sort());
+  expect(packed.map(({ path }) => path).sort()).toEqual([...compiled, ...others, ...manual].sort());
   expect(packed.find(({ path }) => path === 'dist/cli.js').mode & 0o111).toBe(0o111);
 });
 
