@@ -95,8 +95,9 @@ test('a view that writes to the local table of a sharded Distributed table is re
   await lab.flow({ id: 'Int64' }, { consumer: true });
   await lab.sql('CREATE TABLE lake.everywhere AS lake.events ENGINE = Distributed(pair, lake, events, rand())');
   await lab.load([{ id: 1 }]);
+  // This engine's consumers are switched off, and each says so at its first try. Through the cluster it names its host.
+  await lab.eventually("SELECT max(notEmpty(exceptions.text)) FROM system.kafka_consumers WHERE database = 'inbox'", 1);
   const [{ messages, notes, findings }] = (await lab.check()).flows;
-  // This engine's consumers are switched off, so one that is read through the cluster names its host.
   expect([messages, notes, findings[0].message]).toEqual([
     2,
     [],
