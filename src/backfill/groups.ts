@@ -1,6 +1,7 @@
 // Adds up the rows of several sides, such as the stored rows and a replay, and puts each group's totals side by side.
 import { hashOf, wideHashOf } from '../check/measure/rows/same-row.js';
 import { columnsIn, substitute } from '../check/measure/rows/substitute.js';
+import { columnTtls, hasPassed } from '../check/measure/rows/ttl.js';
 import type { Column, TableName } from '../model/table.js';
 import { storedColumns } from '../model/table.js';
 import { quoteString, quoteTable } from '../sql/quote.js';
@@ -122,12 +123,19 @@ function rowsOfGroup({ countsRows, engine, measures }: Merging, merged: Values):
 function misfitsOf(merging: Merging, value: Values, merged: Values): string {
   const names = merging.bounded.map((one) => {
     const { column } = one;
-    const isSum = measureOf(merging, column)?.aggregate.startsWith('sum');
+    const isSum = one.gauge === 'number' && measureOf(merging, column)?.aggregate.startsWith('sum');
     const ofRows = `max(${differsFrom(one, value(column), givenOf(merging, one))})`;
     const ofSum = isSum ? ` OR ${differsFrom(one, merged(column), `sum(toFloat64(${value(column)}))`)}` : '';
     return `if(${ofRows}${ofSum}, ${quoteString(column.name)}, '')`;
   });
   return `arrayFilter(misfit -> misfit != '', [${["''", ...names].join(', ')}])`;
+}
+
+/** SQL for what a side's view gives a column, as text. It is empty where the column's own TTL has reset the value. */
+function givenWithinTtl({ table }: Merging, { given, values }: GroupSide, { column }: BoundedColumn): string {
+  const deadline = columnTtls(table).get(column);
+  if (!given) return "''";
+  return deadline ? `if(${hasPassed(substitute(deadline, table, values))}, '', ${given(column)})` : given(column);
 }
 
 const givenOf = ({ table }: Merging, { column }: BoundedColumn): string => aliasOf(table, column, 'given');
@@ -144,13 +152,16 @@ export function groupsOf(grouping: Grouping, keys = grouping.merging.keys): stri
   const columns = storedColumns(table);
   const value: Values = (column) => aliasOf(table, column);
   const merged: Values = (column) => aliasOf(table, column, 'merged');
-  const rows = sides.map(({ name, from, values, given, filter }) => {
+  const rows = sides.map((side) => {
+    const { name, from, values, filter } = side;
     const age = name === 'stored' ? STORED_AGE : ['toInt64(0)', 'toUInt64(0)'];
     const items = [
       `materialize('${name}') AS _drift_side`,
       `(${age.join(', ')}) AS _drift_age`,
       ...itemsOf(merging, columns, values),
-      ...merging.bounded.map((one) => `${asNumber(one, given?.(one.column) ?? "''")} AS ${givenOf(merging, one)}`),
+      ...merging.bounded.map(
+        (one) => `${asNumber(one, givenWithinTtl(merging, side, one))} AS ${givenOf(merging, one)}`,
+      ),
     ];
     return `SELECT ${items.join(', ')}\nFROM ${from}${where(...filter, ...unexpired(merging, values))}`;
   });

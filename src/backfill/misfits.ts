@@ -7,7 +7,7 @@ import { listSome } from '../model/text.js';
 
 export interface BoundedColumn {
   readonly column: Column;
-  /** What stands for a value: the number itself, a time's year, or the sum of a list. */
+  /** What stands for a value: the number itself, a time's year, or the sum of the numbers in a list or a map. */
   readonly gauge: 'number' | 'year' | 'sum';
   /** The least difference in that which is a loss. */
   readonly least: number;
@@ -28,6 +28,10 @@ export const boundedColumns = (fed: readonly Column[], outputs: readonly Output[
     const type = unwrapped(column.type);
     const [input] = outputs.flatMap(({ name, term }) => (name === column.name && handedOn(term)) || []);
     const bits = Number(/^U?Int(\d+)/.exec(type)?.[1]);
+    const isWholeList = input && /^Array\((Nullable\()?U?Int/.test(type);
+    // A number that wraps is off by 256 at the least.
+    if (!isWholeList && /^(Array|Map|Tuple)\(.*\bU?Int(8|16|32)\b/.test(type))
+      return { column, gauge: 'sum', least: 128 };
     // A view that computes may mean its fraction to be cut. And a hash of 64 bits loses nothing by the other sign.
     if (!input) return bits < 64 ? { column, gauge: 'number', least: 1 } : [];
     // A float is put into a Decimal in order to be cut.
@@ -35,7 +39,7 @@ export const boundedColumns = (fed: readonly Column[], outputs: readonly Output[
       return { column, gauge: 'number', least: 1e-6 };
     // Another time zone can make it the next year.
     if (type.startsWith('Date')) return { column, gauge: 'year', least: 2 };
-    return /^Array\((Nullable\()?U?Int/.test(type) ? { column, gauge: 'sum', least: 1e-6 } : [];
+    return isWholeList ? { column, gauge: 'sum', least: 1e-6 } : [];
   });
 
 /** SQL for the float that stands for a value of any type, or NULL where none does. */

@@ -287,8 +287,78 @@ test("--overwrite spares the day of which the target's TTL has deleted a part", 
   await editView(lab);
   expect((await command()).code).toBe(2);
   const { code, stdout } = await command('--overwrite', 'lake.daily');
-  expect([code, await totals(lab)]).toEqual([0, `${324 + 1860} 24`]);
-  expect(stdout).toMatch(/keeps 3 groups/);
+  expect([code, await totals(lab)]).toEqual([2, `${324 + 1860} 24`]);
+  expect(stdout).toMatch(/3 groups .* hold less than the rows that remain/);
+  await lab.sql('INSERT INTO lake.daily SELECT today() - 10, shop, 512, 0 FROM lake.daily GROUP BY shop');
+  expect(await command('--overwrite', 'lake.daily')).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/keeps 3 groups/),
+  });
+});
+
+test.each([
+  ['deleted', `${SUMS} ENGINE = SummingMergeTree ORDER BY (day, shop) TTL day + INTERVAL 7 DAY`],
+  [
+    'reset',
+    `${SUMS.replace('Int64', 'Int64 TTL day + INTERVAL 7 DAY')} ENGINE = SummingMergeTree ORDER BY (day, shop)`,
+  ],
+])('a rollup of a rollup is mended on the days that a TTL has %s in between', async (_, definition) => {
+  await createOrders(lab);
+  await addRollup(lab, 'recent', definition, BY_DAY);
+  await addRollup(lab, 'daily', `${SUMS} ENGINE = SummingMergeTree ORDER BY shop`, 'SELECT * FROM lake.recent');
+  await loadOrders(lab);
+  await lab.load(orders(12, 36), { loadedAt: 'today() - 2' });
+  await lab.sql('OPTIMIZE TABLE lake.recent FINAL');
+  await editView(lab);
+  await lab.succeed(['backfill', '--all', '--execute', '--writers-stopped']);
+  expect([await totals(lab), await lab.sql('SELECT sum(points) FROM lake.recent')]).toEqual(['7440 48', '1860']);
+  expect((await command('--overwrite', 'lake.daily')).code).toBe(0);
+  expect(await totals(lab)).toBe('7440 48');
+});
+
+test('rows that come back are not counted again beside their lost time', async () => {
+  const [lost, right] = [
+    "JSONExtractInt(message, 'at')",
+    "JSONExtractInt(message, 'at') + JSONExtractInt(message, 'on')",
+  ];
+  const engine = 'MergeTree PARTITION BY toYYYYMM(at) ORDER BY id';
+  await lab.flow({ id: 'Int64', at: ['DateTime', `toDateTime(${lost})`] }, { engine });
+  const select = 'SELECT toDate(at) AS day, 1 AS n FROM lake.events';
+  await addRollup(lab, 'daily', `${SUMS} ENGINE = SummingMergeTree ORDER BY day`, select);
+  await lab.load([
+    { id: 1, at: 1_750_000_000 },
+    { id: 2, on: 1_750_000_000 },
+  ]);
+  await lab.sql('ALTER TABLE lake.events DROP PARTITION 197001');
+  await editView(lab, lost, right);
+  expect(verdicts((await execute({ execute: false, allowNewRows: true })).flows[0])).toEqual(['lake.daily undecided']);
+  expect(await command('--allow-new-rows')).toMatchObject({ code: 2, stderr: expect.stringMatching(/--overwrite/) });
+  expect(await totals(lab)).toBe('0 2');
+  expect((await command('--overwrite', 'lake.daily')).code).toBe(0);
+  expect(await lab.sql('SELECT day, sum(n) FROM lake.daily GROUP BY day')).toBe('2025-06-15\t2');
+});
+
+test('a list or a map that a view gathers is not written with its numbers wrapped', async () => {
+  const gathered = {
+    seen: ['groupUniqArrayArray, Array($)', 'groupUniqArray(points)'],
+    counts: ['sumMap, Map($, UInt64)', 'sumMap(map(points, toUInt64(1)))'],
+  };
+  await wrappedHistory(async () => {
+    for (const [name, [type, sql]] of Object.entries(gathered))
+      for (const number of ['UInt8', 'Int32'])
+        await addRollup(
+          lab,
+          `${name}_${number}`,
+          `(shop String, v SimpleAggregateFunction(${type.replace('$', number)})) ENGINE = AggregatingMergeTree ORDER BY shop`,
+          `SELECT shop, ${sql} AS v FROM lake.events GROUP BY shop`,
+        );
+  });
+  expect(verdicts((await execute()).flows[0]).sort()).toEqual([
+    'lake.counts_Int32 rebuilt',
+    'lake.counts_UInt8 left',
+    'lake.seen_Int32 rebuilt',
+    'lake.seen_UInt8 left',
+  ]);
 });
 
 test('rows that the TTL of a rollup has deleted do not come back', async () => {

@@ -34,6 +34,8 @@ export interface RollupJob {
   readonly written: Versions;
   readonly impact: Impact;
   readonly isOverwritten: boolean;
+  /** The target gains rows, which the rollup may have counted already under a lost time. */
+  readonly gainsRows?: boolean;
   /** The target gains rows that a merge may have removed after the rollup had counted them, under any key. */
   readonly mayRecount?: boolean;
 }
@@ -46,8 +48,8 @@ export interface Scope {
 
 /** A list of more days than this would crowd a query, and would hardly spare it any rows. */
 const MOST_DAYS = 3000;
-/** The first day of 2100. Only a lost time lies in 1970 or after this. */
-const FAR_FUTURE = 47_482;
+/** Only a lost time lies in January 1970, or in 2100 and after. */
+const isLostDay = (day: string): string => `(${day} < 31 OR ${day} >= 47482)`;
 
 /** `null` where no swapped row reaches the rollup. */
 export async function readScope(connection: Connection, { merging, written }: RollupJob): Promise<Scope | null> {
@@ -61,15 +63,16 @@ FROM (\n${written.swapped(storedColumns(merging.table))}\n)`,
   return ids.length > 0 ? { ids: ids.sort(compareText), days } : null;
 }
 
-function sidesOf({ merging, written, isOverwritten }: RollupJob, { ids, days }: Scope): GroupSide[] {
+function sidesOf({ merging, written, isOverwritten, gainsRows }: RollupJob, { ids, days }: Scope): GroupSide[] {
   const { table, timeKey } = merging;
   const day = dayOf(merging, storedValue);
   const onDays = timeKey && days.length <= MOST_DAYS && `${day} IN (${days.join(', ')})`;
   // An overwrite also clears the groups that wrong keys have left. It spares the days that the target does not have.
-  const wanted = (id: string): (string | false | undefined)[] =>
-    isOverwritten
-      ? [timeKey && `(${day} IN (0, ${days.join(', ')}) OR ${day} >= ${FAR_FUTURE})`]
-      : [onDays, isInPartitions(ids, id)];
+  const wanted = (id: string): (string | undefined)[] => {
+    if (isOverwritten) return [timeKey && `(${day} IN (${days.join(', ')}) OR ${isLostDay(day)})`];
+    const isInScope = `${onDays || 1} AND ${isInPartitions(ids, id)}`;
+    return [gainsRows && timeKey ? `(${isInScope} OR ${isLostDay(day)})` : isInScope];
+  };
   const bounded = merging.bounded.map(({ column }) => column);
   const replayed = (name: 'old' | 'new'): GroupSide => ({
     name,
@@ -122,6 +125,10 @@ FROM (\n${groups}\n)`;
 
 const HOLDS_OTHER_TOTALS = 'is_foreign AND old_rows > 0 AND NOT is_unknown';
 
+/** SQL for whether a group counts rows under a lost time that the target does not have, and may be about to gain. */
+const isMisdated = ({ gainsRows, merging }: RollupJob): string =>
+  gainsRows && merging.timeKey ? `is_foreign AND stored_rows > 0 AND ${isLostDay('day')}` : '0';
+
 /** The columns of `changedGroups`, before the values of the new rows. */
 export const CHANGE_COLUMNS = {
   group_key: 'UInt128',
@@ -139,7 +146,7 @@ export function changedGroups(job: RollupJob, scope: Scope): string {
   );
   const orRecounted = job.mayRecount ? ` OR ${HOLDS_OTHER_TOTALS}` : '';
   return `SELECT ${[...Object.keys(CHANGE_COLUMNS), ...values].join(', ')}
-FROM (\n${judgedGroups(job, scope)}\n) WHERE is_changed OR notEmpty(too_narrow)${orRecounted}`;
+FROM (\n${judgedGroups(job, scope)}\n) WHERE is_changed OR notEmpty(too_narrow) OR ${isMisdated(job)}${orRecounted}`;
 }
 
 /** How the groups of a scope stand against what the view gives today. */
@@ -149,25 +156,33 @@ export interface GroupTally {
   /** Of those, the ones in which a count or a sum agrees, alone or over their day: only values or keys have changed. */
   readonly outdated: number;
   readonly spared: number;
+  /** Of the spared ones, those with a sum that is less than the remaining rows give. */
+  readonly short: number;
   readonly narrow: readonly string[];
 }
 
 export function tallyGroups(connection: Connection, job: RollupJob, scope: Scope): Promise<GroupTally> {
   const { merging } = job;
-  const agreeing = merging.measures
-    .filter(({ aggregate }) => ADDITIVE.test(aggregate))
-    .flatMap(({ column }) => {
-      const inGroup = `(${isSameTotal(merging, column, ['stored', 'old'])} AND NOT ${isBlankText(totalOf(merging, 'old', column))})`;
-      if (!merging.hasSteadyKeys) return inGroup;
-      const [stored, old] = (['stored', 'old'] as const).map(
-        (side) => `sumIf(toFloat64OrZero(${totalOf(merging, side, column)}), is_foreign) OVER (PARTITION BY day)`,
-      );
-      return [inGroup, `abs(${stored} - ${old}) < 1e-10 * abs(${old})`];
-    });
+  const sums = merging.measures.filter(({ aggregate }) => ADDITIVE.test(aggregate));
+  const fallsShort = sums.map(({ column }) => {
+    const [stored, fresh] = (['stored', 'new'] as const).map(
+      (side) => `toFloat64OrZero(${totalOf(merging, side, column)})`,
+    );
+    return `${stored} >= 0 AND ${stored} < ${fresh} * (1 - 1e-4)`;
+  });
+  const agreeing = sums.flatMap(({ column }) => {
+    const inGroup = `(${isSameTotal(merging, column, ['stored', 'old'])} AND NOT ${isBlankText(totalOf(merging, 'old', column))})`;
+    if (!merging.hasSteadyKeys) return inGroup;
+    const [stored, old] = (['stored', 'old'] as const).map(
+      (side) => `sumIf(toFloat64OrZero(${totalOf(merging, side, column)}), is_foreign) OVER (PARTITION BY day)`,
+    );
+    return [inGroup, `abs(${stored} - ${old}) < 1e-10 * abs(${old})`];
+  });
   const count = (condition: string): string => `toFloat64(countIf(${condition}))`;
   return oneRow<GroupTally>(
     connection,
-    `SELECT ${count(HOLDS_OTHER_TOTALS)} AS \`foreign\`, ${count('is_spared')} AS spared,
+    `SELECT ${count(`${HOLDS_OTHER_TOTALS} OR ${isMisdated(job)}`)} AS \`foreign\`,
+    ${count('is_spared')} AS spared, ${count(`is_spared AND (${fallsShort.join(' OR ') || 0})`)} AS short,
     ${count('is_foreign AND agrees')} AS outdated, arraySort(groupUniqArrayArray(too_narrow)) AS narrow
 FROM (SELECT *, ${agreeing.join(' OR ') || 0} AS agrees FROM (\n${judgedGroups(job, scope)}\n))`,
   );

@@ -1,5 +1,6 @@
 // A rollup's views, run again on their tables as those are now, and as they will be once the staged rows are swapped in.
-import { hasPassed } from '../../check/measure/rows/ttl.js';
+import { columnsIn } from '../../check/measure/rows/substitute.js';
+import { columnTtls, hasPassed } from '../../check/measure/rows/ttl.js';
 import type { Column, Table, TableName } from '../../model/table.js';
 import { quoteName, quoteTable } from '../../sql/quote.js';
 import { isInPartitions } from '../job.js';
@@ -31,6 +32,11 @@ const unionOf =
   (...parts: readonly NamedRows[]): NamedRows =>
   (columns, given) =>
     parts.map((part) => part(columns, given)).join('\nUNION ALL\n');
+
+function unionOfAny(...parts: readonly (NamedRows | null)[]): NamedRows | null {
+  const some = parts.filter((part) => part !== null);
+  return some.length > 0 ? unionOf(...some) : null;
+}
 
 const tableRows =
   (table: Table, ...conditions: readonly string[]): NamedRows =>
@@ -70,6 +76,35 @@ export function swappedVersions(storage: Storage, staging: TableName, ids: reado
   };
 }
 
+/**
+ * A rollup as the views that read it have seen it. They counted each row when it was written, so the rows that a TTL
+ * has since deleted or reset are taken from what its own views give.
+ */
+export function withAgedRows(storage: Storage, stored: Versions, written: Versions): Versions {
+  const { table } = storage;
+  const columnDeadlines = [...columnTtls(table).values()];
+  const resets = columnDeadlines.map((deadline) => `NOT ${hasPassed(deadline)}`);
+  const isYoung = [...unexpired(storage, storedValue), ...resets].join(' AND ');
+  if (!isYoung) return stored;
+  const rules = storage.engine.ttl.flatMap(({ deadline, where: only }) => [deadline, only ?? '']);
+  const tested = columnsIn(table, ...rules, ...columnDeadlines);
+  const only =
+    (condition: string) =>
+    (rows: NamedRows): NamedRows =>
+    (columns) => {
+      const all = [...new Set([...columns, ...tested])];
+      return `SELECT ${listOf(columns.map(storedValue))} FROM (\n${rows(all)}\n) WHERE ${condition}`;
+    };
+  const [young, aged] = [only(isYoung), only(`NOT (${isYoung})`)];
+  return {
+    old: unionOf(young(stored.old), aged(written.old)),
+    new: unionOf(young(stored.new), aged(written.new)),
+    swapped: unionOfAny(stored.swapped, written.swapped && aged(written.swapped)),
+    // An aged row is gone for good only where the table above has a TTL too.
+    expiring: written.expiring && unionOfAny(stored.expiring, aged(written.expiring)),
+  };
+}
+
 /** The rows that the rollup's views write to it, given the versions of the tables that they read. */
 export function writtenVersions({ table, feeds }: Rollup, versionsOf: (parent: Table) => Versions): Versions {
   const through = ({ view, inputs, reading }: Feed, parent: NamedRows): NamedRows => {
@@ -94,11 +129,10 @@ export function writtenVersions({ table, feeds }: Rollup, versionsOf: (parent: T
       const parent = versionsOf(feed.parent)[name];
       return parent ? through(feed, parent) : [];
     });
-  const some = (parts: readonly NamedRows[]): NamedRows | null => (parts.length > 0 ? unionOf(...parts) : null);
   return {
     old: unionOf(...version('old')),
     new: unionOf(...version('new')),
-    swapped: some(version('swapped')),
-    expiring: some(version('expiring')),
+    swapped: unionOfAny(...version('swapped')),
+    expiring: unionOfAny(...version('expiring')),
   };
 }

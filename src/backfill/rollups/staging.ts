@@ -16,7 +16,7 @@ import type { Swap } from '../swap.js';
 import { CHANGE_COLUMNS, changedGroups, type RollupJob, readScope, tallyGroups } from './changes.js';
 import { swappedVersions } from './replay.js';
 import type { Rollup } from './rollups.js';
-import { foreignGroups, narrowColumns, sparedGroups, type Visited, walkRollups } from './walk.js';
+import { foreignGroups, narrowColumns, sparedGroups, staleGroups, type Visited, walkRollups } from './walk.js';
 
 export interface StagedRollups {
   /** Those on the target, for which they were staged. */
@@ -109,12 +109,14 @@ ENGINE = MergeTree ORDER BY tuple()`,
       throw new Refusal(foreignGroups(rollup, foreign));
     }
     const maySpare = one.isOverwritten && one.written.expiring;
-    const reason = maySpare ? sparedGroups((await tallyGroups(connection, one, scope)).spared) : null;
-    if (ids.length === 0) return { status: 'same', reason };
+    const { spared = 0, short = 0 } = maySpare ? await tallyGroups(connection, one, scope) : {};
+    const outcome = (status: Visited['status']): Visited =>
+      short > 0 ? { status: 'left', reason: staleGroups(short) } : { status, reason: sparedGroups(spared) };
+    if (ids.length === 0) return outcome('same');
     const swap = { table, staging: newTable(), ids, knownEdits };
     await fill(connection, one, swap, changes);
     swaps.push(swap);
-    return { status: 'rebuilt', reason, versions: swappedVersions(one.merging, swap.staging, ids) };
+    return { ...outcome('rebuilt'), versions: swappedVersions(one.merging, swap.staging, ids) };
   };
 
   const versions = swappedVersions(recipe, staging, batch.ids);

@@ -8,7 +8,7 @@ import type { Job } from '../job.js';
 import { tooNarrow } from '../misfits.js';
 import { Refusal } from '../refusal.js';
 import type { RollupJob } from './changes.js';
-import { unchangedVersions, type Versions, writtenVersions } from './replay.js';
+import { unchangedVersions, type Versions, withAgedRows, writtenVersions } from './replay.js';
 import { impactsOf, type Rollup } from './rollups.js';
 
 export const overwriteAdvice = ({ name, merging }: Rollup): string =>
@@ -25,6 +25,9 @@ export const sparedGroups = (count: number): string | null =>
     ? `it keeps ${plural(count, 'group')} on days of which a TTL has deleted a part, since only it still counts those rows`
     : null;
 
+export const staleGroups = (count: number): string =>
+  `${plural(count, 'group')} on days of which a TTL has deleted a part ${count === 1 ? 'holds' : 'hold'} less than the rows that remain. Only the rollup still counts the others, so correct ${count === 1 ? 'it' : 'them'} by hand. Its other groups are up to date`;
+
 /** What became of one rollup, and its versions where it changes. */
 export type Visited = Omit<DependentOutcome, 'name'> & { readonly versions?: Versions };
 
@@ -39,9 +42,9 @@ export async function walkRollups(
   const left = new Map<string, string>();
   const versionsOf = (table: Table): Versions => {
     const parent = rollups.find((one) => one.table === table);
-    const unchanged = (): Versions =>
-      parent?.table.engine === 'Null' ? writtenVersions(parent, versionsOf) : unchangedVersions(table);
-    return versions.get(quoteTable(table)) ?? unchanged();
+    if (parent?.table.engine === 'Null') return writtenVersions(parent, versionsOf);
+    const stored = versions.get(quoteTable(table)) ?? unchangedVersions(table);
+    return parent?.merging ? withAgedRows(parent.merging, stored, writtenVersions(parent, versionsOf)) : stored;
   };
   const outcomes: DependentOutcome[] = [];
   for (const [rollup, impact] of impactsOf(rollups, recipe.table, target.effects, overwrite)) {
@@ -60,6 +63,7 @@ export async function walkRollups(
         impact,
         written: writtenVersions(rollup, versionsOf),
         isOverwritten: overwrite.includes(name),
+        gainsRows: target.effects.newRows > 0,
         mayRecount: recipe.replacing !== null && target.effects.newRows > 0,
       };
       const { versions: staged, ...outcome } = await visit(rollup, job);
