@@ -257,7 +257,7 @@ describe('a table gives the rows of the clean one', () => {
     ['name,id\nann,1\n\nbo li,\n', ['{"name":"ann","id":1}', '{"name":"bo li","id":null}']],
     ['id,name\n7d4,a\n\nfe2,\n', ['{"id":"7d4","name":"a"}', '{"id":"fe2","name":null}']],
     ['id,price\n1,NULL\n2,"2,5"\n', ['{"id":1,"price":null}', '{"id":2,"price":2.5}']],
-    ['id,sex\n1,f\n2,m\n', ['{"id":1,"sex":"f"}', '{"id":2,"sex":"m"}']],
+    ['id,sex\n1,f\n2,f\n', ['{"id":1,"sex":"f"}', '{"id":2,"sex":"f"}']],
     ['name\nann\n', ['{"name":"ann"}']],
     ['id;ip\n1,5;10.100.200.100\n', ['{"id":1.5,"ip":"10.100.200.100"}']],
     ['id;list\n1;1,2\n2;1,2,3\n', ['{"id":1,"list":"1,2"}', '{"id":2,"list":"1,2,3"}']],

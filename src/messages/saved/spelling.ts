@@ -35,6 +35,12 @@ const LETTERS: ReadonlyMap<string, string> = new Map(Object.entries({ t: 'true',
 /** Database tools write NULL where there is no value. */
 const orEmpty = (cell: string): string => (/^(NULL|null)$/.test(cell) ? '' : cell);
 
+/** With no `t` anywhere, a column of `f` is as likely a sex or a grade. */
+function columnsOfLetters(columns: readonly (readonly string[])[]): boolean[] {
+  const fits = columns.map((cells) => cells.some(Boolean) && cells.every((cell) => !cell || LETTERS.has(cell)));
+  return columns.some((cells, index) => fits[index] && cells.includes('t')) ? fits : [];
+}
+
 const IPV4 = /^\d+(\.\d+){3}$/;
 
 /** The decimal marks with which a cell is a number. With both, as for 1,234, it is two different ones. */
@@ -59,7 +65,7 @@ export function spellerFor(first: readonly Row[], width: number): (cell: string,
   const ofFile = markShownBy(columns.filter((_, index) => !isText[index]).flat());
   const marks = columns.map(markShownBy);
   const isTruths = columns.map(holdsTruths);
-  const isLetters = columns.map((cells) => cells.some(Boolean) && cells.every((cell) => !cell || LETTERS.has(cell)));
+  const isLetters = columnsOfLetters(columns);
   return (written, column) => {
     const cell = orEmpty(written);
     const truth = (isTruths[column] && truthOf(cell)) || (isLetters[column] && LETTERS.get(cell));
