@@ -40,6 +40,8 @@ export interface LossProbe extends Probe {
   readonly step?: { readonly call: CallTerm | null; readonly input: Read | undefined; readonly fault: Fault };
   /** The reads that go into that conversion. */
   readonly inputs?: readonly Read[];
+  /** For a read: the verdict inside its loops. */
+  readonly ofOneValue?: string;
   /** All that it finds are counts of days, which are stored as times of 1970. */
   readonly isOfDayNumbers?: boolean;
 }
@@ -116,15 +118,16 @@ function readChecks(
     const isHashed = inHash(field.sql) || variablesOf(enclosures).some(inHash);
     const isScaled = field.isScaled || inCutTime(field.sql);
     const verdict = judge({ ...read, field: { ...field, isScaled } }, source);
-    if (!isHashed)
-      return { read, verdict: verdict && withSmallTimes(verdict, read), isUnjudged: !verdict && !holdsAnyKind(read) };
+    if (!isHashed) return { read, verdict, isHashed, isUnjudged: !verdict && !holdsAnyKind(read) };
     // A hash keeps no value, so all that can go wrong in it is that a whole field is read as a default.
     const isDefault = verdict && `${VERDICT.mismatched} * ((${verdict}) = ${VERDICT.mismatched})`;
-    return { read, verdict: isInTypedPairs(field, 1) ? null : isDefault, isUnjudged: false };
+    return { read, verdict: isInTypedPairs(field, 1) ? null : isDefault, isHashed, isUnjudged: false };
   });
-  const checks = verdicts.flatMap(({ read, verdict }): Check[] => {
+  const checks = verdicts.flatMap(({ read, verdict, isHashed }): Check[] => {
     const example = exampleOf(read, read.enclosures);
-    return verdict ? [{ kind: 'loss', output, read, example, sql: perMessage(verdict, withDroppedPairs(read)) }] : [];
+    if (!verdict) return [];
+    const sql = perMessage(isHashed ? verdict : withSmallTimes(verdict, read), withDroppedPairs(read));
+    return [{ kind: 'loss', output, read, example, sql, ofOneValue: verdict }];
   });
   return { checks, hasUnjudged: verdicts.some(({ isUnjudged }) => isUnjudged) };
 }

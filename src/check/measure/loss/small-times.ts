@@ -1,6 +1,6 @@
 // A small number that is read as a time lands in 1970. That is right for a duration or a time of day, and wrong for a
-// count of days, or where real times used to come. One message cannot tell which, so each is first counted as lost, and
-// only a column that has some is asked again.
+// count of days, or where real times used to come. One message cannot tell which, so each gets an answer of its own at
+// first, and a column that has some is asked again.
 import { countOf, NO_MESSAGES } from '../../../model/tally.js';
 import { isTemporal } from '../../../sql/types.js';
 import { perMessage } from '../../view/enclose.js';
@@ -10,7 +10,6 @@ import type { Scan } from '../scan.js';
 import { BLANK, FILLED } from './blanks.js';
 import type { Answered, Check } from './checks.js';
 import { hasSomething } from './parts.js';
-import { verdictOnRead } from './read-verdict.js';
 import { DAY, secondsOf, VERDICT } from './verdict.js';
 
 /** The number of a day from 2022 to a year from now. As seconds, those are about half an hour of the early morning. */
@@ -25,42 +24,44 @@ const landsIn = (read: Read, days: number): string =>
 
 const landsIn1970 = (read: Read): string => landsIn(read, 365);
 
-/** The verdict, with any number that lands in 1970 counted as lost. */
+/** The verdict with another answer in the place of `kept`. It is spelled once, since it is long. */
+const withKeptAs = (verdict: string, answer: string): string =>
+  `[${answer}, ${VERDICT.lost}, ${VERDICT.mismatched}][toUInt8(${verdict}) + 1]`;
+
+const UNDECIDED = 3;
+const [DAY_NUMBER, OTHER_NUMBER] = [1, 2];
+
+/** The verdict, with `UNDECIDED` for a number that is kept as a time of 1970. */
 export const withSmallTimes = (verdict: string, read: Read): string =>
-  isTemporal(read.type) ? `greatest(${verdict}, ${VERDICT.lost} * ${landsIn1970(read)})` : verdict;
+  isTemporal(read.type) ? withKeptAs(verdict, `${UNDECIDED} * ${landsIn1970(read)}`) : verdict;
 
 const count = (answers: Answers | undefined, answer: number): number => countOf(answers?.get(answer) ?? NO_MESSAGES);
 
 async function settle(scan: Scan, check: Check & { kind: 'loss' }, read: Read, first: Answers): Promise<Answered> {
-  const { output, example } = check;
-  const [verdict, isSmall] = [verdictOnRead(read) ?? '0', landsIn1970(read)];
+  const { output, ofOneValue: verdict = '0' } = check;
+  const isSmall = landsIn1970(read);
   const each = (sql: string): string => perMessage(sql, read.enclosures);
-  // These can only lower a verdict, which may have been asked with more lenience.
-  const lowered = (sql: string) => ({ example, sql: `least(${check.sql}, ${each(sql)})` });
-  const cause = 'it now gets small numbers, which it stores as times of 1970';
-  const blank = each(`multiIf(${isSmall}, ${BLANK}, ${hasSomething(read.field.raws)}, ${FILLED}, 0)`);
-  const [[, blanks] = [], [, others] = [], [, alone] = [], [, later] = []] = await ask(scan, [
-    { sql: blank },
-    { sql: each(`${isSmall} AND (${verdict}) = ${VERDICT.kept} AND NOT ${isAnyNumber(read, RECENT_DAY)}`) },
-    lowered(verdict),
-    lowered(`if(${landsIn(read, 1)}, ${VERDICT.kept}, ${verdict})`),
-  ]);
-  const [lost, small] = [count(alone, VERDICT.lost), count(others, 1)];
-  if (!blanks || !alone || !later || lost === count(first, VERDICT.lost)) return [[check, first]];
-  if (small === 0) return [[{ ...check, isOfDayNumbers: lost === 0 }, first]];
+  const sort = `((${verdict}) = ${VERDICT.kept} AND ${isSmall}) * if(${isAnyNumber(read, RECENT_DAY)}, ${DAY_NUMBER}, ${OTHER_NUMBER})`;
+  const [[, sorts] = []] = await ask(scan, [{ sql: each(sort) }]);
+  const [lost, others] = [count(first, VERDICT.lost), count(sorts, OTHER_NUMBER)];
+  if (others === 0)
+    return ask<Check>(scan, [{ ...check, isOfDayNumbers: lost === 0, sql: each(withKeptAs(verdict, isSmall)) }]);
+
   // Some microseconds since midnight have the size of an epoch in seconds.
-  const losses = small > lost ? later : alone;
-  return [
-    [check, losses],
-    [{ kind: 'blank', output, cause, isDesigned: true, sql: blank }, blanks],
-  ];
+  const lenient = others > lost ? `if(${landsIn(read, 1)}, ${VERDICT.kept}, ${verdict})` : verdict;
+  const cause = 'it now gets small numbers, which it stores as times of 1970';
+  const blank = `multiIf(${isSmall}, ${BLANK}, ${hasSomething(read.field.raws)}, ${FILLED}, 0)`;
+  return ask<Check>(scan, [
+    { ...check, sql: each(lenient) },
+    { kind: 'blank', output, cause, isDesigned: true, sql: each(blank) },
+  ]);
 }
 
-/** Keeps as lost the day numbers, and has other small numbers watched as a blank column is. */
+/** Counts day numbers as lost, and has other small numbers watched as a blank column is. */
 export async function withSmallTimesSettled(scan: Scan, answered: Answered): Promise<Answered> {
   const settled: Answered[number][] = [];
   for (const [check, answers] of answered) {
-    if (check.kind === 'loss' && check.read && isTemporal(check.read.type) && answers.has(VERDICT.lost))
+    if (check.kind === 'loss' && check.read && answers.has(UNDECIDED))
       settled.push(...(await settle(scan, check, check.read, answers)));
     else settled.push([check, answers]);
   }
