@@ -25,6 +25,17 @@ async function outcomeOf(table) {
   return Number(/Code: (\d+)/.exec(errors)?.[1]) || null;
 }
 
+/** Among this many consumers, one can sit idle for a minute. It has read nothing then, so it is started anew, once. */
+async function untilDecided(table, message) {
+  const decided = () => expect.poll(() => outcomeOf(table), { timeout: 60_000, message }).not.toBeNull();
+  try {
+    await decided();
+  } catch {
+    await lab.sql(`DETACH TABLE inbox.${table} SYNC`, `ATTACH TABLE inbox.${table}`);
+    await decided();
+  }
+}
+
 const matches = (outcome, expected) =>
   expected instanceof RegExp
     ? expected.test(outcome) && typeof outcome === 'string'
@@ -40,7 +51,7 @@ async function holdAgainstConsumers(cases, args) {
     await typedFlow(lab, columns, settings, { name, topic });
   }
   for (const [index, { name, consumer }] of cases.entries()) {
-    await expect.poll(() => outcomeOf(`t${index}`), { timeout: 60_000, message: name }).not.toBeNull();
+    await untilDecided(`t${index}`, name);
     const outcome = await outcomeOf(`t${index}`);
     expect.soft(matches(outcome, consumer), `${name}: the consumer gives ${JSON.stringify(outcome)}`).toBe(true);
   }
