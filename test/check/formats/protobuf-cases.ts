@@ -204,7 +204,8 @@ export const PROTOBUF_CASES = [
     "a registry's framing that is not skipped",
     'v Int32',
     ...same('int32 v = 1;', { v: 8 }),
-    444,
+    // The error depends on the bytes of the schema's id.
+    true,
     ['malformed-message', 'no-messages'],
     UNFRAMED,
   ],
