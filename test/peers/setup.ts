@@ -2,6 +2,7 @@
 import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Kafka, logLevel } from 'kafkajs';
 import { COMPOSE, fetchPeers, RUNNERS, run, WHEELS } from './fetch.js';
 import { startKafka } from './kafka.js';
@@ -28,10 +29,21 @@ async function moduleVersion(program, name) {
 
 /** A new broker creates the topic of its groups when it is first asked for one, which is slow on a busy machine. */
 async function awaitCoordinator(broker) {
-  const retry = { retries: 60, maxRetryTime: 1000 };
-  const admin = new Kafka({ brokers: [broker], logLevel: logLevel.NOTHING, retry }).admin({ retry });
-  await admin.connect();
-  await admin.fetchOffsets({ groupId: 'first' }).finally(() => admin.disconnect());
+  const admin = new Kafka({ brokers: [broker], logLevel: logLevel.NOTHING }).admin();
+  const deadline = Date.now() + 120_000;
+  // kafkajs itself does not try again while the coordinator is loading.
+  for (;;) {
+    try {
+      await admin.connect();
+      await admin.fetchOffsets({ groupId: 'first' });
+      return;
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+      await sleep(250);
+    } finally {
+      await admin.disconnect();
+    }
+  }
 }
 
 export default async function setup(project) {
@@ -44,7 +56,10 @@ export default async function setup(project) {
   console.log('Docker Compose', /docker-compose-([\d.]+)/.exec(readdirSync(join(COMPOSE, 'conda-meta')).join())[1]);
   const { version, addresses, certificates, stop } = await startKafka();
   console.log('Apache Kafka', version);
-  await awaitCoordinator(addresses.plain);
+  await awaitCoordinator(addresses.plain).catch(async (error) => {
+    await stop();
+    throw error;
+  });
   project.provide('kafka', { addresses, certificates });
   return stop;
 }
