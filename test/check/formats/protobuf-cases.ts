@@ -204,8 +204,7 @@ export const PROTOBUF_CASES = [
     "a registry's framing that is not skipped",
     'v Int32',
     ...same('int32 v = 1;', { v: 8 }),
-    // The error depends on the bytes of the schema's id.
-    true,
+    444,
     ['malformed-message', 'no-messages'],
     UNFRAMED,
   ],
