@@ -1,3 +1,4 @@
+// Keeps inserts out of a table while its partitions are swapped.
 import { type Precondition, someRows } from '../apply/precondition.js';
 import { ddlCluster, named } from '../catalog/cluster.js';
 import type { ChangedSetting } from '../catalog/locks.js';

@@ -1,7 +1,6 @@
 // Adds up the rows of several sides, such as the stored rows and a replay, and puts each group's totals side by side.
 import { hashOf, wideHashOf } from '../check/measure/rows/same-row.js';
 import { columnsIn, substitute } from '../check/measure/rows/substitute.js';
-import { columnTtls, hasPassed } from '../check/measure/rows/ttl.js';
 import type { Column, TableName } from '../model/table.js';
 import { storedColumns } from '../model/table.js';
 import { quoteString, quoteTable } from '../sql/quote.js';
@@ -9,7 +8,7 @@ import { castTo, typed, type Values, without } from './columns.js';
 import { keyColumn, type Merging } from './merging.js';
 import { asNumber, type BoundedColumn, differsFrom } from './misfits.js';
 import { type Condition, where } from './replay.js';
-import { aliasOf, itemsOf, STORED_AGE, storedValue, unexpired } from './rows.js';
+import { aliasOf, itemsOf, pastOwnTtl, STORED_AGE, storedValue, unexpired } from './rows.js';
 import { partitionIdOf } from './storage.js';
 
 /** What the table holds, what its view gave before the backfill, and what it gives after it. */
@@ -132,10 +131,10 @@ function misfitsOf(merging: Merging, value: Values, merged: Values): string {
 }
 
 /** SQL for what a side's view gives a column, as text. It is empty where the column's own TTL has reset the value. */
-function givenWithinTtl({ table }: Merging, { given, values }: GroupSide, { column }: BoundedColumn): string {
-  const deadline = columnTtls(table).get(column);
+function givenWithinTtl(merging: Merging, { given, values }: GroupSide, { column }: BoundedColumn): string {
   if (!given) return "''";
-  return deadline ? `if(${hasPassed(substitute(deadline, table, values))}, '', ${given(column)})` : given(column);
+  const isDue = pastOwnTtl(merging, values)(column);
+  return isDue ? `if(${isDue}, '', ${given(column)})` : given(column);
 }
 
 const givenOf = ({ table }: Merging, { column }: BoundedColumn): string => aliasOf(table, column, 'given');

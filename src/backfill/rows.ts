@@ -49,12 +49,21 @@ export function unexpired({ table, engine }: Storage, values: Values): string[] 
   });
 }
 
-/** A value past its column's TTL is reset here, whether or not a merge has got to it, so that none comes back. */
-export function withinTtl({ table }: Storage, values: Values): Values {
+/** SQL for whether a column's own TTL has passed; nothing where it has none. */
+export function pastOwnTtl({ table }: Storage, values: Values): (column: Column) => string | undefined {
   const deadlines = columnTtls(table);
   return (column) => {
     const deadline = deadlines.get(column);
-    const isDue = deadline && hasPassed(substitute(deadline, table, values));
+    return deadline && hasPassed(substitute(deadline, table, values));
+  };
+}
+
+/** A value past its column's TTL is reset here, whether or not a merge has got to it, so that none comes back. */
+export function withinTtl(storage: Storage, values: Values): Values {
+  const { table } = storage;
+  const isPast = pastOwnTtl(storage, values);
+  return (column) => {
+    const isDue = isPast(column);
     return isDue
       ? castTo(`if(${isDue}, ${defaultOf(column, table, values)}, ${values(column)})`, column)
       : values(column);

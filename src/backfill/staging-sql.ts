@@ -1,3 +1,4 @@
+// The statements that create and fill a staging table, for a target and for its rollups alike.
 import type { Column, TableName } from '../model/table.js';
 import { printEngine } from '../sql/definition.js';
 import { quoteName, quoteTable } from '../sql/quote.js';

@@ -1,6 +1,6 @@
 import { MAX_QUERY_BYTES } from '../../clickhouse/connection.js';
 import { DriftError } from '../../model/error.js';
-import type { Tally } from '../../model/tally.js';
+import { countOf, NO_MESSAGES, type Tally } from '../../model/tally.js';
 import { PLACE_NAMES, type Scan, TALLY_COLUMNS, type TallyRow } from './scan.js';
 
 /** A question to ask of every message. */
@@ -13,6 +13,9 @@ export interface Probe {
 
 /** The messages that gave each answer. */
 export type Answers = ReadonlyMap<number, Tally>;
+
+export const countAnswering = (answers: Answers | undefined, answer: number): number =>
+  countOf(answers?.get(answer) ?? NO_MESSAGES);
 
 /** Room for what stands around the probes. It also keeps a query under the server's limit on syntax elements. */
 const BATCH_BYTES = 80 * 1024;

@@ -1,3 +1,4 @@
+// The columns that a part of the messages comes to, with their types and names.
 import type { Evidence } from '../../check/measure/evidence.js';
 import { NAME_THE_FIELD } from '../../check/rules/new-field.js';
 import { unnamedNumberOf } from '../../messages/writer.js';

@@ -1,3 +1,4 @@
+// The fixes that store new fields, each in a new column or in a tuple that is stored already.
 import type { Evidence } from '../../check/measure/evidence.js';
 import { MOST_NEW_COLUMNS } from '../../check/rules/new-field.js';
 import { distinctBy } from '../../model/distinct.js';

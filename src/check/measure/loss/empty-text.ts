@@ -1,10 +1,9 @@
 // Forms and CSV exports write "no value" as an empty string. A number or a time that is NULL for it has lost nothing,
 // unless the empty strings have taken the place of values.
-import { countOf, NO_MESSAGES } from '../../../model/tally.js';
 import { familyOf, isNullable } from '../../../sql/types.js';
 import { perMessage } from '../../view/enclose.js';
 import type { Read } from '../../view/reads.js';
-import { type Answers, ask } from '../probes.js';
+import { type Answers, ask, countAnswering } from '../probes.js';
 import type { Scan } from '../scan.js';
 import { BLANK, FILLED } from './blanks.js';
 import type { Answered, Check } from './checks.js';
@@ -48,7 +47,7 @@ export async function withoutEmptyText(scan: Scan, answered: Answered): Promise<
   const replaced = new Map<Check, Answered>();
   for (const { check, answers, again } of suspects) {
     const [loss, blank] = again.map((one) => [one, fresh.get(one) ?? new Map()] as const);
-    const mismatches = (some: Answers): number => countOf(some.get(VERDICT.mismatched) ?? NO_MESSAGES);
+    const mismatches = (some: Answers): number => countAnswering(some, VERDICT.mismatched);
     if (loss && blank && mismatches(loss[1]) < mismatches(answers)) replaced.set(check, [[check, loss[1]], blank]);
   }
   return answered.flatMap((one) => replaced.get(one[0]) ?? [one]);

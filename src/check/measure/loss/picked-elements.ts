@@ -12,19 +12,17 @@ const picksOf = ({ field }: Read): Picked[] => field.origins.flatMap(({ picked }
 /** Whether a read takes the list whole, or each of its elements. */
 const takesAll = (read: Read, { path: list }: Picked): boolean =>
   takesValue(read) &&
-  read.field.origins.some(({ path, isIndexed }) =>
-    isIndexed
-      ? false
-      : startsWith(path, [...list, ELEMENTS]) || (read.type.kind === 'scalar' && startsWith(list, path)),
+  read.field.origins.some(
+    ({ path, isIndexed }) =>
+      !isIndexed && (startsWith(path, [...list, ELEMENTS]) || (read.type.kind === 'scalar' && startsWith(list, path))),
   );
 
 /** A probe for each list that this output is the first to pick from: whether it has more elements than the view takes. */
 export function surplusProbes(output: Output, own: readonly Read[], all: readonly Read[]): BlankProbe[] {
-  const picking = all.filter((read) => takesValue(read) && picksOf(read).length > 0);
   return own.flatMap((read) =>
     picksOf(read).flatMap((pick): BlankProbe[] => {
       const isSame = ({ list }: Picked): boolean => list === pick.list;
-      const readers = picking.filter((one) => picksOf(one).some(isSame));
+      const readers = all.filter((one) => takesValue(one) && picksOf(one).some(isSame));
       if (readers[0] !== read || all.some((one) => takesAll(one, pick))) return [];
       const taken = new Set(readers.flatMap(picksOf).flatMap((one) => (isSame(one) ? one.index : []))).size;
       const sql = `multiIf(NOT startsWith(${pick.list}, '['), 0, JSONLength(${pick.list}) > ${taken}, ${BLANK}, ${FILLED})`;

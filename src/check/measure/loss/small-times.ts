@@ -1,11 +1,10 @@
 // A small number that is read as a time lands in 1970. That is right for a duration or a time of day, and wrong for a
 // count of days, or where real times used to come. One message cannot tell which, so each gets an answer of its own at
 // first, and a column that has some is asked again.
-import { countOf, NO_MESSAGES } from '../../../model/tally.js';
 import { isTemporal } from '../../../sql/types.js';
 import { perMessage } from '../../view/enclose.js';
 import type { Read } from '../../view/reads.js';
-import { type Answers, ask } from '../probes.js';
+import { type Answers, ask, countAnswering } from '../probes.js';
 import type { Scan } from '../scan.js';
 import { BLANK, FILLED } from './blanks.js';
 import type { Answered, Check } from './checks.js';
@@ -35,15 +34,13 @@ const [DAY_NUMBER, OTHER_NUMBER] = [1, 2];
 export const withSmallTimes = (verdict: string, read: Read): string =>
   isTemporal(read.type) ? withKeptAs(verdict, `${UNDECIDED} * ${landsIn1970(read)}`) : verdict;
 
-const count = (answers: Answers | undefined, answer: number): number => countOf(answers?.get(answer) ?? NO_MESSAGES);
-
 async function settle(scan: Scan, check: Check & { kind: 'loss' }, read: Read, first: Answers): Promise<Answered> {
   const { output, ofOneValue: verdict = '0' } = check;
   const isSmall = landsIn1970(read);
   const each = (sql: string): string => perMessage(sql, read.enclosures);
   const sort = `((${verdict}) = ${VERDICT.kept} AND ${isSmall}) * if(${isAnyNumber(read, RECENT_DAY)}, ${DAY_NUMBER}, ${OTHER_NUMBER})`;
   const [[, sorts] = []] = await ask(scan, [{ sql: each(sort) }]);
-  const [lost, others] = [count(first, VERDICT.lost), count(sorts, OTHER_NUMBER)];
+  const [lost, others] = [countAnswering(first, VERDICT.lost), countAnswering(sorts, OTHER_NUMBER)];
   if (others === 0)
     return ask<Check>(scan, [{ ...check, isOfDayNumbers: lost === 0, sql: each(withKeptAs(verdict, isSmall)) }]);
 
